@@ -18,9 +18,9 @@ from topicspot.errors import TopicspotError
 
 SHIPPED = Path(__file__).parent / "data"
 NETWORK_FILE, PROFILE_FILE = "network.onnx", "profile.npz"
-STEP = 4  # frames
+_LONGEST_STRETCH = 3000  # frames that a network's positions span
 LEAD = WINDOW // 2 + 2 * HOP  # samples before a step that its first mel frame needs
-_LENGTH_UNIT = 8  # steps; the ends of stretches are padded to this, so that they share batches
+_LENGTH_UNIT = 32  # frames; the ends of stretches are padded to this, so that they share batches
 _BATCH_STEPS = 256  # more than this overflows the processor's cache
 
 
@@ -45,16 +45,18 @@ class Network:
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise TopicspotError(f"cannot load {folder / NETWORK_FILE}: {error}") from error
         self.fingerprint = hashlib.sha256(graph).hexdigest()[:16]
-        self.framing = Framing(STEP * int(facts["chunk"]), STEP * int(facts["lookahead"]))
         self._n_positions = int(facts["positions"])
+        self._step = step = _LONGEST_STRETCH // self._n_positions  # frames
+        self.framing = Framing(step * int(facts["chunk"]), step * int(facts["lookahead"]))
         cache_shape = self._session.get_inputs()[-1].shape[1:]
         self._no_past = _Past(np.zeros(cache_shape, np.float32), 0)
 
     def recognize(self, pieces: Sequence[Piece], states: list[Any]) -> list[Floats]:
         by_length = defaultdict(list)
         for index, piece in enumerate(pieces):
-            steps = -(-_frames_in(piece) // STEP)
-            by_length[steps + -steps % _LENGTH_UNIT if piece.last else steps].append(index)
+            frames = _frames_in(piece)
+            frames += -frames % (_LENGTH_UNIT if piece.last else self._step)
+            by_length[frames // self._step].append(index)
         results: dict[int, Floats] = {}
         for steps, alike in by_length.items():
             size = max(_BATCH_STEPS // steps, 1)
@@ -71,13 +73,13 @@ class Network:
             past if past and past.position + steps <= self._n_positions else self._no_past
             for past in states
         ]
-        left = self._no_past.cache.shape[1]
-        samples = np.zeros((len(pieces), samples_for(STEP * steps + 3)), np.float32)
+        left, step = self._no_past.cache.shape[1], self._step
+        samples = np.zeros((len(pieces), samples_for(step * steps + 3)), np.float32)
         mask = np.full((len(pieces), 1, 1, left + steps), -1e4, np.float32)
         for row, (piece, past) in enumerate(zip(pieces, pasts, strict=True)):
             needed = piece.samples[CONTEXT * HOP - LEAD - 1 :][: samples.shape[1]]
             samples[row, : len(needed)] = needed
-            mask[row, ..., max(left - past.position, 0) : left - (-_frames_in(piece) // STEP)] = 0
+            mask[row, ..., max(left - past.position, 0) : left - (-_frames_in(piece) // step)] = 0
         inputs = {
             "mel": log_mel(samples),
             "positions": np.add.outer([past.position for past in pasts], np.arange(steps)),
@@ -87,7 +89,7 @@ class Network:
         posteriors, *present = self._session.run(None, inputs)
         outputs: list[tuple[Floats, _Past | None]] = []
         for row, (piece, past) in enumerate(zip(pieces, pasts, strict=True)):
-            taken = piece.n_frames // STEP
+            taken = piece.n_frames // step
             kept = None
             if not piece.last:
                 cache = np.stack([part[row, taken : taken + left] for part in present])

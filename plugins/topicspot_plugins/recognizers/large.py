@@ -12,7 +12,7 @@ from topicspot.audio import HOP, RATE
 from topicspot.audio.pieces import CONTEXT, Framing, Piece
 from topicspot.errors import TopicspotError
 from topicspot.recognizer.english import PHONES
-from topicspot.recognizer.network import SHIPPED, STEP
+from topicspot.recognizer.network import SHIPPED
 
 try:
     import torch
@@ -24,7 +24,7 @@ except ModuleNotFoundError as error:
         f"the recogniser large needs {error.name}; install topicspot's large extra"
     ) from None
 
-_STEP = STEP * HOP
+_STEP = 4 * HOP
 _BEFORE = 2 * RATE  # samples of the last piece that are heard again, as context
 
 

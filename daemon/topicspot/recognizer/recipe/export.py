@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from topicspot.audio.mel import N_BANDS
 from topicspot.recognizer.english import PHONES
 from topicspot.recognizer.recipe.batches import Batch
-from topicspot.recognizer.recipe.student import DEPTH, N_POSITIONS, WIDTH, Student
+from topicspot.recognizer.recipe.prune import linear_inputs
+from topicspot.recognizer.recipe.student import DEPTH, WIDTH, Student
 from topicspot.recognizer.recipe.whisper import Layer
 
 CHUNK, LOOKAHEAD, LEFT = 20, 4, 24  # steps of 40 ms
@@ -75,15 +76,7 @@ def _round_weights(weight: Tensor, inputs: Tensor) -> Tensor:
 
 
 def _quantise(student: Student, typical: Batch) -> None:
-    inputs: dict[nn.Module, Tensor] = {}
-    hooks = [
-        module.register_forward_pre_hook(lambda m, x: inputs.update({m: x[0].flatten(0, 1)}))
-        for module in student.modules()
-        if isinstance(module, nn.Linear)
-    ]
-    student(typical.mel, typical.positions, typical.mask)
-    for hook in hooks:
-        hook.remove()
+    inputs = linear_inputs(student, typical)
     targets: list[tuple[nn.Module, str]] = [(student, "conv2"), (student, "halve")]
     for layer in student.layers:
         assert isinstance(layer, Layer)
@@ -121,11 +114,12 @@ def export(student: Student, typical: Batch, path: Path) -> None:
     student = copy.deepcopy(student).eval().requires_grad_(False)
     _quantise(student, typical)
     student.positions = nn.Buffer(student.positions.half())
+    chunk, lookahead, left = (steps // student.stride for steps in (CHUNK, LOOKAHEAD, LEFT))
     inputs = {
         "mel": torch.zeros(2, 4 * CHUNK + 3, N_BANDS),
-        "positions": torch.zeros(2, CHUNK, dtype=torch.long),
-        "mask": torch.zeros(2, 1, 1, LEFT + CHUNK),
-        "past": torch.zeros(2, 2 * DEPTH, LEFT, WIDTH),
+        "positions": torch.zeros(2, chunk, dtype=torch.long),
+        "mask": torch.zeros(2, 1, 1, left + chunk),
+        "past": torch.zeros(2, 2 * DEPTH, left, WIDTH),
     }
     axes = {name: {0: "batch"} for name in inputs}
     axes["mel"][1], axes["positions"][1], axes["mask"][3] = "frames", "steps", "keys"
@@ -141,7 +135,7 @@ def export(student: Student, typical: Batch, path: Path) -> None:
             dynamo=False,
         )
     graph = onnx.load_from_string(buffer.getvalue())
-    facts = {"chunk": CHUNK, "lookahead": LOOKAHEAD, "positions": N_POSITIONS}
+    facts = {"chunk": chunk, "lookahead": lookahead, "positions": len(student.positions)}
     onnx.helper.set_model_props(
         graph, {"phones": " ".join(PHONES)} | {key: str(value) for key, value in facts.items()}
     )

@@ -1,5 +1,6 @@
-"""The network that ships: whisper-tiny's encoder at half its frame rate, with a phoneme head."""
+"""The networks that ship: whisper-tiny's encoder at a lower frame rate, with a phoneme head."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,27 +15,39 @@ from topicspot.recognizer.recipe.whisper import (
     Layer,
     encoder_weights,
     load_weights,
+    read_weights,
     stack_neighbours,
 )
 
-WIDTH, HIDDEN, DEPTH = 384, 1536, 4
-N_POSITIONS = 750
+WIDTH, DEPTH = 384, 4
+N_POSITIONS = 750  # of 40 ms
+
+
+@dataclass(frozen=True)
+class Shape:
+    stride: int  # a step is this many times 40 ms
+    stem: int  # units of the first convolution
+    hidden: int  # feed-forward units
+
+
+ACCURATE, FAST = Shape(1, WIDTH, 1536), Shape(2, 192, 768)
 
 
 class Student(nn.Module):
-    """One step is 40 ms: four mel frames in, two rows of phoneme logits out."""
+    """For every 40 ms, four mel frames go in and two rows of phoneme logits come out."""
 
-    def __init__(self) -> None:
+    def __init__(self, shape: Shape = ACCURATE) -> None:
         super().__init__()
-        self.conv1 = nn.Linear(3 * N_BANDS, WIDTH)
-        self.conv2 = nn.Linear(3 * WIDTH, WIDTH)
-        self.halve = nn.Linear(2 * WIDTH, WIDTH)
-        self.layers = nn.ModuleList(Layer(WIDTH, HIDDEN) for _ in range(DEPTH))
+        self.stride = stride = shape.stride
+        self.conv1 = nn.Linear(3 * N_BANDS, shape.stem)
+        self.conv2 = nn.Linear(3 * shape.stem, WIDTH)
+        self.halve = nn.Linear(2 * stride * WIDTH, WIDTH)
+        self.layers = nn.ModuleList(Layer(WIDTH, shape.hidden) for _ in range(DEPTH))
         self.norm = nn.LayerNorm(WIDTH)
-        self.phones = nn.Linear(WIDTH, 2 * len(PHONES))
-        self.imitate = nn.Linear(WIDTH, N_FEATURES)  # used in training only
-        # Every second of Whisper's sinusoids.
-        angles = torch.outer(torch.arange(N_POSITIONS) * 2.0, torch.logspace(0, -4, WIDTH // 2))
+        self.phones = nn.Linear(WIDTH, 2 * stride * len(PHONES))
+        self.imitate = nn.Linear(WIDTH, stride * N_FEATURES)  # used in training only
+        places = torch.arange(0, N_POSITIONS, stride) * 2.0  # among Whisper's sinusoids
+        angles = torch.outer(places, torch.logspace(0, -4, WIDTH // 2))
         self.positions = nn.Buffer(torch.cat([angles.sin(), angles.cos()], 1), persistent=False)
 
     @classmethod
@@ -58,15 +71,17 @@ class Student(nn.Module):
 
     @classmethod
     def load(cls, path: Path) -> "Student":
-        student = cls()
+        stems = {shape.stem: shape for shape in (ACCURATE, FAST)}
+        stem = len(read_weights(path).get("student.conv1.bias", ()))
+        student = cls(stems.get(stem, ACCURATE))
         load_weights(path, student=student)
         return student
 
     def embed(self, mel: Tensor, positions: Tensor) -> Tensor:
-        """Turn (batch, 4 * n_steps + 3, N_BANDS) into (batch, n_steps, WIDTH)."""
+        """Turn (batch, 4 * stride * n_steps + 3, N_BANDS) into (batch, n_steps, WIDTH)."""
         x = functional.gelu(self.conv1(stack_neighbours(mel, 3)))
         x = functional.gelu(self.conv2(stack_neighbours(x, 3, 2)))
-        embedded: Tensor = self.halve(x.reshape(x.shape[0], -1, 2 * WIDTH))
+        embedded: Tensor = self.halve(x.reshape(x.shape[0], -1, 2 * self.stride * WIDTH))
         return embedded + self.positions[positions]
 
     def logits(self, normed: Tensor) -> Tensor:
@@ -74,9 +89,12 @@ class Student(nn.Module):
         return logits.reshape(logits.shape[0], -1, len(PHONES))
 
     def forward(self, mel: Tensor, positions: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """Return phoneme logits, and a guess at the teacher's features, for whole stretches."""
-        x = self.embed(mel, positions)
+        """Return phoneme logits, and a guess at the teacher's features, for whole stretches.
+
+        `positions`, `mask` and the guess have a row for every 40 ms, whatever the stride.
+        """
+        x = self.embed(mel, positions[:, :: self.stride] // self.stride)
         for layer in self.layers:
-            x = layer(x, mask)[0]
+            x = layer(x, mask[..., :: self.stride, :: self.stride])[0]
         x = self.norm(x)
-        return self.logits(x), self.imitate(x)
+        return self.logits(x), self.imitate(x).reshape(len(x), -1, N_FEATURES)

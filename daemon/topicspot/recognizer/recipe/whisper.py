@@ -41,10 +41,17 @@ def save_weights(path: Path, **modules: nn.Module) -> None:
         file.write(save({k: v.half() for k, v in nn.ModuleDict(modules).state_dict().items()}))
 
 
+def read_weights(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise TopicspotError(f"{path} is not a checkpoint: {error}") from None
+
+
 def load_weights(path: Path, **modules: nn.Module) -> None:
     try:
-        nn.ModuleDict(modules).load_state_dict(load_file(path))
-    except (OSError, RuntimeError, SafetensorError):
+        nn.ModuleDict(modules).load_state_dict(read_weights(path))
+    except RuntimeError:
         raise TopicspotError(f"{path} is not a checkpoint of the {' and '.join(modules)}") from None
 
 

@@ -37,6 +37,7 @@ def _is_local(endpoint: str) -> bool:
 
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
 Span = Annotated[Duration, Field(gt=0)]
+Name = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
 class Curve(Section):
@@ -82,12 +83,21 @@ class Topic(Section):
     false_alarms_per_hour: float | None = Field(None, gt=0)
     hold: Duration = Field(0.0, alias="for")
     enabled: bool = True
+    sources: list[Name] = Field(default_factory=list)  # empty: all
+    parties: list[Name] = Field(default_factory=list)
 
     @pydantic.model_validator(mode="after")
     def _one_way(self) -> Self:
         if self.threshold is not None and self.false_alarms_per_hour is not None:
             raise ValueError("threshold and false_alarms_per_hour both set the threshold; keep one")
         return self
+
+    def covers(self, source: str, party: str) -> bool:
+        """Say whether it may alert on such a channel. An unknown source or party, "", may."""
+        return all(
+            not name or not allowed or name.casefold() in map(str.casefold, allowed)
+            for name, allowed in ((source, self.sources), (party, self.parties))
+        )
 
 
 class SecondOpinion(Section):
@@ -106,13 +116,14 @@ class Config(Section):
     sinks: list[dict[str, Any]] = Field(default_factory=list)
     http: Http | None = None
     retention: Span = 7 * 86400.0
-    topics: dict[Annotated[str, Field(coerce_numbers_to_str=True)], Topic] = Field(
-        default_factory=dict
-    )
+    topics: dict[Name, Topic] = Field(default_factory=dict)
     half_lives: list[Span] | None = Field(None, min_length=1, max_length=4)
     evidence: bool = True
     second_opinion: SecondOpinion | None = None
     max_calls: int = Field(2000, gt=0)
+    ignore: list[RelativePath] = Field(default_factory=list)
+    workers: int | None = Field(None, gt=0)
+    drain: Duration = 0.0
 
 
 class _Loader(yaml.SafeLoader):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,13 +44,19 @@ class Pipeline:
     model: TopicModel
     rules: Mapping[int, Rule]  # by topic index; a disabled topic has none
     evidence: bool = True
+    listed: Mapping[str, Topic] = field(default_factory=dict)  # by name, case-folded
 
     @classmethod
     def of(cls, config: Config, model: TopicModel | None = None) -> "Pipeline":
         model = model or load_model(config.model or BUNDLED_MODEL)
         if config.half_lives:
             model = replace(model, half_lives=tuple(config.half_lives))
-        return cls(model, _rules(model, config.topics), config.evidence)
+        listed = {name.casefold(): settings for name, settings in config.topics.items()}
+        return cls(model, _rules(model, config.topics), config.evidence, listed)
+
+    def covers(self, topic: str, source: str, party: str) -> bool:
+        settings = self.listed.get(topic.casefold())
+        return settings is None or settings.covers(source, party)
 
     @cached_property
     def enabled(self) -> dict[str, int]:

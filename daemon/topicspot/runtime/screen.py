@@ -19,8 +19,8 @@ _REHEARD, _HISTORY = 10, 100  # updates, which come about once a second
 class Screen:
     """The topic scores and alerts of one channel."""
 
-    def __init__(self, pipeline: Pipeline, channel: int) -> None:
-        self.channel = channel
+    def __init__(self, pipeline: Pipeline, channel: int, source: str = "", party: str = "") -> None:
+        self.channel, self.source, self.party = channel, source, party
         self._alarms: dict[str, Alarm] = {}  # only of topics that are up
         self._recent: deque[Heard] = deque(maxlen=_REHEARD)
         self._earlier_peaks: dict[str, float] = {}  # under models that have been replaced
@@ -68,7 +68,8 @@ class Screen:
                 self._alarms.setdefault(pipeline.model.topics[topic], Alarm())
             for name, alarm in list(self._alarms.items()):
                 topic = pipeline.enabled[name]
-                if change := alarm.step(pipeline.rules[topic], scores[topic], part.until):
+                score = scores[topic] if pipeline.covers(name, self.source, self.party) else 0.0
+                if change := alarm.step(pipeline.rules[topic], score, part.until):
                     alerts.append(self._alert(change, name, part.until))
                 if alarm.since is None:
                     del self._alarms[name]

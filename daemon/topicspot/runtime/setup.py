@@ -18,7 +18,7 @@ from topicspot.runtime.publisher import Keys
 from topicspot.runtime.screen import Screen
 
 log = logging.getLogger(__name__)
-NEED_RESTART = ("state_dir", "sources", "sinks", "publish", "http", "second_opinion")
+NEED_RESTART = ("state_dir", "sources", "sinks", "publish", "http", "second_opinion", "workers")
 
 
 def _warm_up(pipeline: Pipeline) -> None:

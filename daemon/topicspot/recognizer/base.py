@@ -55,7 +55,8 @@ class Recognizer(Protocol):
         """Return posteriors for each piece, (n_rows, n_phones), one row for each 20 ms.
 
         The pieces are from different channels. `states` holds what the last piece of each left
-        there, or None after a pause, and is updated in place.
+        there, and is updated in place. A pause sets a state to None, unless it has a true
+        attribute `outlasts_pauses`.
         """
 
 

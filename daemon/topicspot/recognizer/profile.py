@@ -4,6 +4,8 @@ The profile gives the confusion matrix, lets text be "heard" as the recogniser w
 holds the speech itself as phonemes, as an example of talk about nothing in particular.
 """
 
+import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -13,6 +15,8 @@ import numba
 import numpy as np
 
 from topicspot.arrays import Floats, Ints
+from topicspot.errors import TopicspotError
+from topicspot.output import replacing
 
 _KEPT_PER_ROW = 5
 _RUN = 0.75  # chance that the next phoneme is heard as well or as badly as this one
@@ -65,14 +69,20 @@ class Profile:
     def save(self, path: Path) -> None:
         top = np.argsort(-self.posteriors)[:, :_KEPT_PER_ROW]
         roots = np.sqrt(np.take_along_axis(self.posteriors, top, 1))
-        np.savez_compressed(
-            path,
-            n_phones=self.posteriors.shape[1],
-            top=top.T.astype(np.uint8),
-            roots=np.round(255 * roots.T).astype(np.uint8),
-            said=self.said.astype(np.uint8),
-            ends=self.ends,
-        )
+        with replacing(path) as file:
+            np.savez_compressed(
+                file,
+                n_phones=self.posteriors.shape[1],
+                top=top.T.astype(np.uint8),
+                roots=np.round(255 * roots.T).astype(np.uint8),
+                said=self.said.astype(np.uint8),
+                ends=self.ends,
+            )
+
+    @property
+    def error(self) -> float:
+        """Substitutions, insertions and deletions, as a share of the phonemes said."""
+        return float((self.posteriors.argmax(1) != self.said).sum() / (self.said > 0).sum())
 
     @cached_property
     def confusion(self) -> Floats:
@@ -107,10 +117,19 @@ class Profile:
         return np.asarray(posteriors[posteriors[:, 0] < 1])
 
 
-@cache
-def load_profile(path: Path) -> Profile:
+def _read_profile(path: Path) -> Profile:
     with np.load(path) as stored:
         shares = stored["roots"].T.astype(np.float32) ** 2
         posteriors = np.zeros((len(shares), int(stored["n_phones"])), np.float32)
         np.put_along_axis(posteriors, stored["top"].T, shares / shares.sum(1, keepdims=True), 1)
         return Profile(posteriors, stored["said"].astype(np.int64), stored["ends"])
+
+
+@cache
+def load_profile(path: Path) -> Profile:
+    try:
+        return _read_profile(path)
+    except OSError as error:
+        raise TopicspotError(f"cannot read {path}: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError):
+        raise TopicspotError(f"cannot read {path}: it is damaged") from None

@@ -30,7 +30,7 @@ class _Channel:
         posteriors, spans, used = merge_rows(rows, piece.last)
         self._rows = rows[used:].copy()
         self.heard.append(Heard(posteriors, start + spans * ROW_SECONDS, piece.until, piece.last))
-        if piece.last:
+        if piece.last and not getattr(self.state, "outlasts_pauses", False):
             self.state = None
 
     def ready(self) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 
 from topicspot.arrays import Floats, Ints
 from topicspot.recognizer.base import Heard, Recognizer
-from topicspot.recognizer.english.vocabulary import Vocabulary, load_vocabulary
+from topicspot.recognizer.english.vocabulary import Vocabulary
+from topicspot.recognizer.language import find_language, language_of
 from topicspot.recognizer.profile import load_profile
 from topicspot.topics.keystrings import count_keystrings, hard_rows, through_confusions
 from topicspot.topics.methods import Counting
@@ -46,7 +47,12 @@ class Features:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return load_vocabulary().extended(self.added_words)
+        return language_of(self.recognizer).vocabulary.extended(self.added_words)
+
+    @cached_property
+    def number_words(self) -> frozenset[str]:
+        language = find_language(self.recognizer)
+        return language.number_words if language else frozenset()
 
     @cached_property
     def tree(self) -> Tree:

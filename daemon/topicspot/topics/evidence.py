@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from topicspot.arrays import Floats, Ints
-from topicspot.recognizer.english.normalise import NUMBER_WORDS
 from topicspot.topics.counting import ANY_PHONE, FIRST_WORD, Counts
 from topicspot.topics.keystrings import decode
 from topicspot.topics.model import TopicModel
@@ -52,7 +51,7 @@ class Trail:
                 break
             text, (start, end) = self._text(int(codes[at])), times[at].round(2).tolist()
             repeats = any(e.text == text or (e.start < end and start < e.end) for e in chosen)
-            if not repeats and text not in NUMBER_WORDS:
+            if not repeats and text not in self._model.features.number_words:
                 chosen.append(Evidence(text, start, end))
         return tuple(sorted(chosen, key=lambda item: item.start))
 

@@ -1,5 +1,6 @@
 """Has the recogniser hear the examples, and hear scarce ones again in other ways."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,13 +9,15 @@ from pathlib import Path
 from topicspot.audio.files import read_blocks
 from topicspot.recognizer.base import Heard, Recognizer
 from topicspot.recognizer.cache import RecognitionCache
-from topicspot.recognizer.english.normalise import spoken_words
+from topicspot.recognizer.language import language_of
 from topicspot.recognizer.recordings import Recording, hear_whole
 from topicspot.topics.examples import OTHER, Example
 from topicspot.topics.text import hear_text, sentences
 
+log = logging.getLogger(__name__)
 FEW = 5  # with fewer examples than this, each sentence of a topic's text counts as one
 _SCARCE = 30  # recordings of a topic; below this they are also heard faster and slower
+_UNKNOWN_SHOWN = 20
 _SPEEDS = (0.9, 1.1)
 _TEXT_WORDS, _MOST_TAKES = 2500, 6  # a topic's text is heard again until it comes to so many words
 
@@ -27,12 +30,23 @@ class Lesson:
     variations: list[list[Heard]] = field(default_factory=list)  # for learning only
 
 
-def _split_scarce_text(examples: Sequence[Example]) -> Iterator[Example]:
+def _split_scarce_text(examples: Sequence[Example], recognizer: Recognizer) -> Iterator[Example]:
     counts = Counter(example.topic for example in examples)
     for example in examples:
         scarce = counts[example.topic] < FEW and example.topic != OTHER and not example.audio
-        parts = [part for part in sentences(example.text) if spoken_words(part)] if scarce else []
+        parts = sentences(example.text) if scarce else []
+        parts = [part for part in parts if language_of(recognizer).pronounce(part)]
         yield from [replace(example, text=part) for part in parts] or [example]
+
+
+def _warn_of_unknown_words(examples: Sequence[Example], recognizer: Recognizer) -> None:
+    texts = (example.text for example in examples if example.text)
+    if unknown := Counter(word for text in texts for word in language_of(recognizer).unknown(text)):
+        log.warning(
+            "left out words that the recogniser's dictionary lacks, %d in all: %s",
+            len(unknown),
+            ", ".join(word for word, _ in unknown.most_common(_UNKNOWN_SHOWN)),
+        )
 
 
 def _recordings(
@@ -56,7 +70,8 @@ def hear_examples(
 ) -> tuple[list[Lesson], list[Example]]:
     """Return the lessons, and the examples that gave none, each with its `problem`."""
     skipped = [example for example in examples if example.problem]
-    usable = list(_split_scarce_text([example for example in examples if not example.problem]))
+    usable = list(_split_scarce_text([e for e in examples if not e.problem], recognizer))
+    _warn_of_unknown_words(usable, recognizer)
     n_recordings = Counter(example.topic for example in usable if example.audio)
     n_words: Counter[str] = Counter()
     for example in usable:
@@ -80,7 +95,7 @@ def hear_examples(
         else:
             recording = Recording([takes.pop(0)])
             recording.seconds = max((part.until for part in recording.channels[0]), default=0)
-            problem = "it holds no words that can be pronounced in English"
+            problem = "it holds no words that can be pronounced"
         if recording.error or not any(len(p.times) for c in recording.channels for p in c):
             skipped.append(replace(example, problem=problem))
         else:

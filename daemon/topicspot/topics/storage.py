@@ -13,7 +13,7 @@ import numpy as np
 from topicspot.errors import TopicspotError
 from topicspot.output import replacing
 from topicspot.recognizer.base import load_recognizer
-from topicspot.recognizer.english.vocabulary import load_vocabulary
+from topicspot.recognizer.language import language_of
 from topicspot.topics.calibration import Calibration, Tail
 from topicspot.topics.counting import Features
 from topicspot.topics.keystrings import LONGEST
@@ -75,7 +75,7 @@ def _features(header: dict[str, Any]) -> Features:
         raise ValueError("impossible keystrings")
     if not counting.words:
         return Features(counting, recognizer, {})
-    if load_vocabulary().fingerprint != header["vocabulary"]:
+    if language_of(recognizer).vocabulary.fingerprint != header["vocabulary"]:
         raise TopicspotError(f"it was trained with another vocabulary, {retrain}")
     added = header["added_words"]
     if not all(p and min(p) > 0 and max(p) < len(recognizer.phones) for p in added.values()):

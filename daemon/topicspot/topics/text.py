@@ -7,19 +7,13 @@ import numpy as np
 
 from topicspot.arrays import Floats
 from topicspot.audio import FRAMES_PER_SECOND
-from topicspot.errors import TopicspotError
-from topicspot.recognizer import english
 from topicspot.recognizer.base import Heard, Recognizer
-from topicspot.recognizer.english.pronounce import pronounce
+from topicspot.recognizer.language import language_of
 from topicspot.recognizer.profile import load_profile
 
 _ROWS_PER_SECOND = 13
 _PAUSE_SECONDS = 0.5
 _LEAST_RUN = 25  # phonemes; after a shorter sentence the speaker goes straight on
-
-
-def speaks_english(recognizer: Recognizer) -> bool:
-    return recognizer.phones == english.PHONES
 
 
 def sentences(text: str) -> list[str]:
@@ -44,8 +38,7 @@ def as_heard(stretches: list[Floats], recognizer: Recognizer) -> list[Heard]:
 
 def hear_text(text: str, recognizer: Recognizer, n_takes: int = 1) -> list[list[Heard]]:
     """Return `n_takes` hearings of `text`. The same text always gives the same ones."""
-    if not speaks_english(recognizer):
-        raise TopicspotError(f"text examples need an English recogniser; {recognizer.name} is not")
+    pronounce = language_of(recognizer).pronounce
     runs: list[list[int]] = []
     for sentence in sentences(text):
         if not runs or len(runs[-1]) >= _LEAST_RUN:

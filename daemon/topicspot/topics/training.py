@@ -17,7 +17,6 @@ from topicspot.topics.lessons import Lesson
 from topicspot.topics.linear import LinearLearner
 from topicspot.topics.methods import DEFAULT_METHOD, HALF_LIVES, METHODS
 from topicspot.topics.model import TopicModel
-from topicspot.topics.text import speaks_english
 from topicspot.topics.thesis import ThesisLearner
 from topicspot.topics.wording import fit_wording
 
@@ -71,8 +70,6 @@ def train(
     topics, distance = topics_of(lessons), METHODS[method].distance
     features = Features(METHODS[method].counting, recognizer)
     if features.counting.words:
-        if not speaks_english(recognizer):
-            raise TopicspotError(f"the method {method} counts English words; use extended-smart")
         features = fit_wording(features, lessons)
     course = Course(lessons, topics, features)
     learner = (

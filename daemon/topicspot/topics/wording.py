@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from topicspot.recognizer.english.pronounce import pronounce
+from topicspot.recognizer.language import language_of
 from topicspot.topics.counting import ANY_PHONE, FIRST_WORD, Features
 from topicspot.topics.examples import OTHER
 from topicspot.topics.lessons import Lesson
@@ -19,6 +19,7 @@ _MOST_BOOST = 300.0
 
 
 def fit_wording(features: Features, lessons: Sequence[Lesson]) -> Features:
+    pronounce = language_of(features.recognizer).pronounce
     typed = Counter(pair for lesson in lessons for pair in pronounce(lesson.example.text))
     known = features.vocabulary.index
     new = [(word, list(phones)) for (word, phones), _ in typed.most_common() if word not in known]

@@ -8,12 +8,16 @@ import numpy as np
 from topicspot.arrays import Floats
 from topicspot.audio import FRAMES_PER_SECOND
 from topicspot.recognizer.base import Heard, Recognizer
-from topicspot.recognizer.language import language_of
+from topicspot.recognizer.language import English, find_language, language_of
 from topicspot.recognizer.profile import load_profile
 
 _ROWS_PER_SECOND = 13
 _PAUSE_SECONDS = 0.5
 _LEAST_RUN = 25  # phonemes; after a shorter sentence the speaker goes straight on
+
+
+def speaks_english(recognizer: Recognizer) -> bool:
+    return isinstance(find_language(recognizer), English)
 
 
 def sentences(text: str) -> list[str]:

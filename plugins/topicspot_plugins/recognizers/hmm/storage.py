@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from topicspot.arrays import Floats
 from topicspot.errors import TopicspotError
 from topicspot.output import replacing
 from topicspot.recognizer.language import Dictionary, English, Language
@@ -24,6 +25,11 @@ MOST_DENSITIES = 3000
 _MAX_BYTES = 1 << 30
 
 
+def _rounded(values: Floats, steps: int) -> Floats:
+    """Features have about unit variance, so fixed steps lose little and compress well."""
+    return (np.round(values * steps) / steps).astype(np.float16)
+
+
 def save_model(model: Model, path: Path) -> None:
     mixtures, language = model.mixtures, model.language
     header = {"format": FORMAT, "version": VERSION, "weights": model.weights._asdict()}
@@ -31,12 +37,13 @@ def save_model(model: Model, path: Path) -> None:
         words = {"entries": language.entries, "counts": language.counts}
         header["dictionary"] = {"phones": language.phones, **words}
     rows, columns = np.tril_indices(mixtures.means.shape[-1])
+    roots = mixtures.roots[..., rows, columns]
     arrays: dict[str, Any] = {
         "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
         "projection": model.projection,
         "mixture_weights": mixtures.weights,
         "means": mixtures.means.astype(np.float16),
-        "roots": mixtures.roots[..., rows, columns].astype(np.float16),
+        "roots": np.where(rows == columns, roots.astype(np.float16), _rounded(roots, 128)),
         "densities": model.densities,
         "moves": model.moves,
         "grammar": model.grammar,
@@ -44,7 +51,7 @@ def save_model(model: Model, path: Path) -> None:
     }
     if model.clusters:
         arrays["cluster_weights"] = model.clusters.weights.astype(np.float16)
-        arrays["cluster_shifts"] = (np.round(model.clusters.shifts * 64) / 64).astype(np.float16)
+        arrays["cluster_shifts"] = _rounded(model.clusters.shifts, 32)
     with replacing(path) as file:
         np.savez_compressed(file, allow_pickle=False, **arrays)
 

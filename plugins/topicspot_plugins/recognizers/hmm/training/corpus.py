@@ -124,7 +124,7 @@ def _through_line(samples: Floats, seed: int) -> Floats:
     return line.transmit(samples).astype(np.float32)
 
 
-def _speech(samples: Floats) -> tuple[Floats, Floats]:
+def speech_cepstra(samples: Floats) -> tuple[Floats, Floats]:
     """Return the cepstra that a call would give, and the time of each."""
     cutter, front_end, cepstra, frames = Cutter(FRAMING), FrontEnd(), [], []
     for piece in [*cutter.feed(samples), *cutter.finish()]:
@@ -139,7 +139,7 @@ def _speech(samples: Floats) -> tuple[Floats, Floats]:
 
 def _utterance(entry: Entry, language: Language, samples: Floats) -> Utterance:
     """The first alignment follows the labels or, without any, gives each phoneme equal time."""
-    cepstra, times = _speech(samples)
+    cepstra, times = speech_cepstra(samples)
     if entry.labels:
         timed, script, edges = read_labels(entry.labels, language.phones), [0], [0.0]
         for start, end, phone in (label for label in timed if label[2]):

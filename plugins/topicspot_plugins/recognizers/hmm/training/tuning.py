@@ -28,7 +28,7 @@ def measure(model: Model, held_out: Sequence[Utterance]) -> Profile:
 
 
 def tune_weights(model: Model, held_out: Sequence[Utterance]) -> Model:
-    """Change one weight at a time, for as long as the error falls. Durations that are off stay so."""
+    """Change one weight at a time while the error falls. Durations that are off stay off."""
     spotter, rows = Spotter(model), np.eye(len(model.densities), dtype=np.float32)
     scores = [spotter.score(utterance.features(model.projection)) for utterance in held_out]
 

@@ -1,6 +1,7 @@
 """Training, on a made-up language of nine resonances, and teaching topics in it."""
 
 import logging
+import shutil
 
 import numpy as np
 import pytest
@@ -23,9 +24,10 @@ from topicspot.topics.examples import Example
 from topicspot.topics.lessons import hear_examples
 from topicspot.topics.storage import load_model, save_model
 from topicspot.topics.training import train
+from topicspot_plugins.recognizers.hmm import ADDED_WORDS_FILE, load
+from topicspot_plugins.recognizers.hmm.dictionary import read_dictionary
 from topicspot_plugins.recognizers.hmm.training import contexts, recipe, steps, tuning
 from topicspot_plugins.recognizers.hmm.training.corpus import read_labels
-from topicspot_plugins.recognizers.hmm.training.dictionary import read_dictionary
 
 # Each letter's phoneme, and its two formants. Two phonemes differ only in case.
 LETTERS = "бгджзилфя"
@@ -160,6 +162,7 @@ def test_topics_are_taught_in_the_language(own, tmp_path, caplog, method, typed)
         "café k a f E\nÑu ɲ u\nñu n u",
         "\ufeffCAFÉ\tk a f E\r\n\r\nñu\tɲ u\r\n",
         "Our words;\n\nWord;Phonemes;Note\ncafe\u0301; k a f E;a drink\n;;\nñu;ɲ u;",
+        "id,ipa,word\n1,k a f E,café\n2,ɲ u,ñu",
         '"café","k a f E"\n"ñu","ɲ","u"',
         ";;; comment\n!SIL sil\nCAFÉ  k a f E # loan\nCAFÉ(2)  k a f\nñu 0.99 ɲ u",
     ],
@@ -185,6 +188,18 @@ def test_a_bad_dictionary_is_explained(tmp_path, content, cause):
     (tmp_path / "words").write_bytes(content)
     with pytest.raises(TopicspotError, match=cause):
         read_dictionary(tmp_path / "words")
+
+
+def test_words_can_be_added_without_training_anything_again(own, folder, tmp_path):
+    copy = shutil.copytree(folder / "model", tmp_path / "model")
+    (copy / ADDED_WORDS_FILE).write_text("Щи ʃ e\n", "utf-8")
+    wider = load(str(copy))
+    assert [wider.phones[phone] for phone in wider.language.pronounce("щи")[0][1]] == ["ʃ", "e"]
+    assert wider.fingerprint == own.fingerprint
+    assert wider.language.vocabulary.fingerprint == own.language.vocabulary.fingerprint
+    (copy / ADDED_WORDS_FILE).write_text("щи x e\n", "utf-8")
+    with pytest.raises(TopicspotError, match="the phoneme 'x'"):
+        load(str(copy))
 
 
 def test_words_keep_their_marks():

@@ -4,7 +4,7 @@ import gzip
 import hashlib
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -86,6 +86,12 @@ class Dictionary:
     phones: tuple[str, ...]
     entries: Mapping[str, Sequence[int]]  # the keys are `written_words`
     counts: Mapping[str, int]  # of each word in the transcripts
+    # Words that came later. They stay out of the vocabulary, which topic models depend on.
+    added: Mapping[str, Sequence[int]] = field(default_factory=dict)
+
+    @cached_property
+    def known(self) -> dict[str, Sequence[int]]:
+        return {**self.added, **self.entries}
 
     def _words(self, text: str) -> list[str]:
         """A word that is not listed is tried in its parts."""
@@ -93,15 +99,15 @@ class Dictionary:
             part
             for word in written_words(text)
             for part in (
-                [word] if word in self.entries else word.replace("-", " ").replace("'", " ").split()
+                [word] if word in self.known else word.replace("-", " ").replace("'", " ").split()
             )
         ]
 
     def pronounce(self, text: str) -> list[tuple[str, tuple[int, ...]]]:
-        return [(w, tuple(self.entries[w])) for w in self._words(text) if w in self.entries]
+        return [(w, tuple(self.known[w])) for w in self._words(text) if w in self.known]
 
     def unknown(self, text: str) -> list[str]:
-        return [word for word in self._words(text) if word not in self.entries]
+        return [word for word in self._words(text) if word not in self.known]
 
     def small_talk(self) -> list[str]:
         return []
@@ -109,8 +115,8 @@ class Dictionary:
     @cached_property
     def number_words(self) -> frozenset[str]:
         """The entries that are written in digits, and the words that sound like one."""
-        sounds = {tuple(phones) for word, phones in self.entries.items() if word.isdigit()}
-        return frozenset(w for w, phones in self.entries.items() if tuple(phones) in sounds)
+        sounds = {tuple(phones) for word, phones in self.known.items() if word.isdigit()}
+        return frozenset(w for w, phones in self.known.items() if tuple(phones) in sounds)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

@@ -57,7 +57,7 @@ class Spotter:
     @cached_property
     def dictionary(self) -> dict[str, list[Sequence[int]]]:
         """The user's words with their pronunciations, for keywords."""
-        entries = self.language.entries if isinstance(self.language, Dictionary) else {}
+        entries = self.language.known if isinstance(self.language, Dictionary) else {}
         return {word: [phones] for word, phones in entries.items()}
 
     def recognize(self, pieces: Sequence[Piece], states: list[Any]) -> list[Floats]:

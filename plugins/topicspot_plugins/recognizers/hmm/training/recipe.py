@@ -12,6 +12,7 @@ import numpy as np
 from topicspot.audio import FRAMES_PER_SECOND
 from topicspot.errors import TopicspotError
 from topicspot.recognizer.language import Dictionary, English, Language
+from topicspot_plugins.recognizers.hmm.dictionary import read_dictionary
 from topicspot_plugins.recognizers.hmm.model import Model
 from topicspot_plugins.recognizers.hmm.storage import (
     MODEL_FILE,
@@ -26,7 +27,6 @@ from topicspot_plugins.recognizers.hmm.training.corpus import (
     prepare,
     read_entries,
 )
-from topicspot_plugins.recognizers.hmm.training.dictionary import read_dictionary
 from topicspot_plugins.recognizers.hmm.training.steps import IMPROVEMENTS, thesis_model
 
 log = logging.getLogger(__name__)

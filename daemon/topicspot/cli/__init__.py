@@ -9,7 +9,21 @@ from typing import Annotated
 
 import typer
 
-from topicspot.cli import call, daemon, demo, distil, evaluate, listen, phones, scan, train
+from topicspot.cli import (
+    call,
+    daemon,
+    demo,
+    distil,
+    evaluate,
+    hmm,
+    index,
+    listen,
+    phones,
+    scan,
+    search,
+    strength,
+    train,
+)
 from topicspot.cli.terminal import complain, log_handler
 from topicspot.errors import TopicspotError
 
@@ -30,7 +44,11 @@ for command in (
     phones.phones,
     train.train,
     evaluate.evaluate,
+    index.index,
+    search.search,
+    strength.strength,
     distil.distil,
+    hmm.train_hmm,
     listen.keys,
 ):
     app.command()(command)

@@ -9,7 +9,7 @@ import typer
 from topicspot.cli.inputs import METHOD_HELP, Cache, Examples, Inputs, RecognizerName, check_method
 from topicspot.cli.terminal import complain, progress, say, say_table
 from topicspot.errors import TopicspotError
-from topicspot.topics.methods import DEFAULT_METHOD, HALF_LIVES
+from topicspot.topics.methods import DEFAULT_METHOD, HALF_LIVES, KEYWORDS
 
 _WEAK = 0.5
 
@@ -52,6 +52,10 @@ def train(
         ["topic", "examples", "threshold", "caught when held out"],
         [[name, str(counts[name]), f"{level:.3f}", f"{share:.0%}"] for name, level, share in facts],
     )
+    if method == KEYWORDS:
+        words = model.features.vocabulary.words
+        for name, weights in zip(model.topics, model.scorer.weights.T, strict=True):
+            say(f"{name}: {', '.join(words[at] for at in (-weights).argsort() if weights[at])}")
     for name, _, share in facts:
         if counts[name] < FEW or share < _WEAK:
             complain(

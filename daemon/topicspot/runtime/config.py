@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pydantic
 import yaml
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
 
 from topicspot.alerts import DEFAULT_ENDPOINT, DEFAULT_REPLAY
 from topicspot.errors import TopicspotError
@@ -23,6 +23,7 @@ from topicspot.runtime.settings import (
 )
 
 _MAX_BYTES = 1 << 20
+NO_MODEL = Path("\0none")  # no file has this name
 
 
 def _endpoint(value: str) -> str:
@@ -33,6 +34,18 @@ def _endpoint(value: str) -> str:
 
 def _is_local(endpoint: str) -> bool:
     return endpoint.startswith("ipc://") or HostPort.parse(endpoint[len("tcp://") :]).is_loopback
+
+
+def _keywords(value: object) -> object:
+    """One keyword need not be in a list. YAML takes some words for other things."""
+    values = value if isinstance(value, list) else [value]
+    if any(isinstance(each, bool) or each is None for each in values):
+        raise ValueError('one is empty, or is read as true or false; put it in quotes, like "no"')
+    return values
+
+
+def _model(value: object, as_path: Callable[[object], Path | None]) -> Path | None:
+    return NO_MODEL if isinstance(value, str) and value.lower() == "none" else as_path(value)
 
 
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
@@ -70,6 +83,7 @@ class Publish(Section):
 class Http(Section):
     listen: Address = HostPort("127.0.0.1", 9464)
     token: Secret | None = None
+    control_token: Secret | None = None
 
     @pydantic.model_validator(mode="after")
     def _guarded(self) -> Self:
@@ -83,6 +97,8 @@ class Topic(Section):
     false_alarms_per_hour: float | None = Field(None, gt=0)
     hold: Duration = Field(0.0, alias="for")
     enabled: bool = True
+    keywords: Annotated[list[Name], BeforeValidator(_keywords)] = Field(default_factory=list)
+    sensitivity: float = Field(1.0, ge=0.5, le=1.5)
     sources: list[Name] = Field(default_factory=list)  # empty: all
     parties: list[Name] = Field(default_factory=list)
 
@@ -110,7 +126,8 @@ class Config(Section):
         default_factory=lambda: Path(os.environ.get("STATE_DIRECTORY", "state")),
         validate_default=True,
     )
-    model: RelativePath | None = None
+    model: Annotated[RelativePath | None, WrapValidator(_model)] = None
+    recognizer: str | None = None  # only without a topic model, which names its own
     sources: list[dict[str, Any]] = Field(default_factory=lambda: [{"type": "audiosocket"}])
     publish: Publish = Publish()
     sinks: list[dict[str, Any]] = Field(default_factory=list)

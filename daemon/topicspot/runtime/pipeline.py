@@ -1,39 +1,42 @@
-"""A topic model with the operator's rules for it."""
+"""The topics, with the operator's rules for them."""
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from topicspot.alerts.rules import Rule
 from topicspot.arrays import Floats
-from topicspot.errors import TopicspotError
 from topicspot.runtime.config import Config, Topic
-from topicspot.runtime.settings import suggestion
+from topicspot.runtime.repertoire import Repertoire
 from topicspot.topics.model import TopicModel
-from topicspot.topics.storage import BUNDLED_MODEL, load_model
 
 log = logging.getLogger(__name__)
+_KEYWORD_THRESHOLD = 0.5
 
 
-def _rules(model: TopicModel, listed: Mapping[str, Topic]) -> dict[int, Rule]:
-    by_name = {name.casefold(): settings for name, settings in listed.items()}
-    for name in listed:
-        if name.casefold() not in map(str.casefold, model.topics):
-            advice = suggestion(name, model.topics)
-            raise TopicspotError(f"topics.{name}: the model has no such topic; {advice}")
+def _threshold(model: Repertoire, topic: int, rate: float | None) -> float:
+    """Where both the trained model and keywords set one, the stricter applies."""
+    levels = []
+    if model.trained and topic < len(model.trained.topics):
+        calibration = model.trained.calibration
+        own = calibration.threshold_for(topic, rate) if rate else calibration.thresholds[topic]
+        levels.append(own)
+        if rate and (doubt := calibration.doubt_about(rate)):
+            log.warning("topics.%s.false_alarms_per_hour: %s", model.topics[topic], doubt)
+    if rate and model.watchlist and (wanted := model.watchlist.wanted.get(topic)):
+        levels.append(model.watchlist.keywords.threshold_for(rate / len(wanted.terms)))
+    return max(levels, default=_KEYWORD_THRESHOLD)
+
+
+def _rules(model: Repertoire, listed: Mapping[str, Topic]) -> dict[int, Rule]:
     rules = {}
     for index, name in enumerate(model.topics):
-        settings = by_name.get(name.casefold(), Topic())
-        threshold = settings.threshold or float(model.calibration.thresholds[index])
-        if rate := settings.false_alarms_per_hour:
-            threshold = model.calibration.threshold_for(index, rate)
-            if doubt := model.calibration.doubt_about(rate):
-                log.warning("topics.%s.false_alarms_per_hour: %s", name, doubt)
-        if settings.enabled:
-            rules[index] = Rule(threshold, settings.hold)
+        if (settings := listed.get(name.casefold(), Topic())).enabled:
+            rate = settings.false_alarms_per_hour
+            rules[index] = Rule(settings.threshold or _threshold(model, index, rate), settings.hold)
     return rules
 
 
@@ -41,18 +44,16 @@ def _rules(model: TopicModel, listed: Mapping[str, Topic]) -> dict[int, Rule]:
 class Pipeline:
     """What all calls share."""
 
-    model: TopicModel
+    model: Repertoire
     rules: Mapping[int, Rule]  # by topic index; a disabled topic has none
     evidence: bool = True
     listed: Mapping[str, Topic] = field(default_factory=dict)  # by name, case-folded
 
     @classmethod
     def of(cls, config: Config, model: TopicModel | None = None) -> "Pipeline":
-        model = model or load_model(config.model or BUNDLED_MODEL)
-        if config.half_lives:
-            model = replace(model, half_lives=tuple(config.half_lives))
+        repertoire = Repertoire.of(config, model)
         listed = {name.casefold(): settings for name, settings in config.topics.items()}
-        return cls(model, _rules(model, config.topics), config.evidence, listed)
+        return cls(repertoire, _rules(repertoire, listed), config.evidence, listed)
 
     def covers(self, topic: str, source: str, party: str) -> bool:
         settings = self.listed.get(topic.casefold())

@@ -8,6 +8,7 @@ import numpy as np
 
 from topicspot.audio import RATE
 from topicspot.errors import TopicspotError
+from topicspot.keywords.strength import WEAK, strength_of
 from topicspot.recognizer.base import Heard
 from topicspot.recognizer.recordings import hear_whole
 from topicspot.runtime.config import Config, load_config
@@ -28,6 +29,21 @@ def _warm_up(pipeline: Pipeline) -> None:
     rows = np.full((9, len(pipeline.model.recognizer.phones)), 0.01, np.float32)
     rows[:, 1] = 1
     Screen(pipeline, 0).update([*heard, Heard(rows, np.zeros((9, 2)), 2.0, True)])
+    if pipeline.model.watchlist:
+        pipeline.model.watchlist.keywords.warm_up()
+
+
+def _advise(pipeline: Pipeline) -> None:
+    """Warn of weak keywords, and show the pronunciations that were guessed."""
+    model = pipeline.model
+    for topic, wanted in model.watchlist.wanted.items() if model.watchlist else ():
+        key = f"topics.{model.topics[topic]}.keywords"
+        for each in (strength_of(term, model.recognizer) for term in wanted.terms):
+            for word, phones in each.guessed.items():
+                log.info("%s: %r is not in the dictionary; guessed /%s/", key, word, phones)
+            if each.strength < WEAK:
+                why = f"{' and '.join(each.weaknesses)}; a longer phrase does better"
+                log.warning("%s: %r is weak (%.2f): %s", key, each.term, each.strength, why)
 
 
 class Setup:
@@ -36,6 +52,7 @@ class Setup:
         self.config = config = load_config(path)
         self.sources, self.sinks, self.keys = self._parts(config)
         self.pipeline = Pipeline.of(config)
+        _advise(self.pipeline)
         self.reviewer = Reviewer.of(config, self.pipeline)
 
     def _parts(self, config: Config) -> tuple[list[Source], list[Sink], Keys | None]:
@@ -58,9 +75,10 @@ class Setup:
         new, old = pipeline.model, running.model
         if new.recognizer.fingerprint != old.recognizer.fingerprint:
             raise TopicspotError("the new model has another recogniser, which needs a restart")
-        if (new.digest, new.half_lives) == (old.digest, old.half_lives):
+        if new.same_as(old):
             pipeline = replace(pipeline, model=old)
         else:
+            _advise(pipeline)
             _warm_up(pipeline)
         for key in NEED_RESTART:
             if getattr(config, key) != getattr(self.config, key):

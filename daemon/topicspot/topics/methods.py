@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-DEFAULT_METHOD = "linear"
+DEFAULT_METHOD, KEYWORDS = "linear", "keywords"
 HALF_LIVES = (3.0, 60.0)
 
 
@@ -33,4 +33,5 @@ METHODS = {
     "se": Method(Counting(2, 4, 0.005, "confused-best"), "euclidean"),
     "smart": Method(Counting(2, 4, 0.005, "confused-best"), "cross-entropy"),
     "extended-smart": Method(Counting(2, 4, 0.005, "confused"), "cross-entropy"),
+    KEYWORDS: Method(Counting(1, 1, 0.025, "posteriors", words=True), None),
 }

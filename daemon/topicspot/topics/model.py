@@ -6,7 +6,7 @@ from topicspot.arrays import Ints
 from topicspot.recognizer.base import Recognizer
 from topicspot.topics.calibration import Calibration
 from topicspot.topics.counting import Features
-from topicspot.topics.scorers import DistanceScorer, LinearScorer
+from topicspot.topics.scorers import DistanceScorer, KeywordScorer, LinearScorer
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class TopicModel:
     method: str
     features: Features
     lexicon: Ints  # feature codes, ascending
-    scorer: LinearScorer | DistanceScorer
+    scorer: LinearScorer | DistanceScorer | KeywordScorer
     half_lives: tuple[float, ...]  # seconds; a channel keeps one vector for each
     calibration: Calibration
     digest: str = ""  # of the file that it was loaded from

@@ -53,6 +53,21 @@ class DistanceScorer:
         return np.asarray(self.weights[ids, topic] - self.weights[ids].mean(1).clip(0) / 2)
 
 
+@dataclass(frozen=True)
+class KeywordScorer:
+    """The sum of the log likelihood ratios of a topic's keywords, each counted once at most."""
+
+    weights: Floats  # (n_features, n_topics); 0 for all but a few words
+
+    caution = 0.0
+
+    def margins(self, vector: Vector) -> Floats:
+        return weighted_sum(vector.ids, vector.counts.clip(max=1), self.weights)
+
+    def pull(self, ids: Ints, topic: int) -> Floats:
+        return self.weights[ids, topic]
+
+
 class Blend(NamedTuple):
     """The length of each part of the default's features, and the length below which a part shrinks.
 

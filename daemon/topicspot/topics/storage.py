@@ -17,9 +17,9 @@ from topicspot.recognizer.language import language_of
 from topicspot.topics.calibration import Calibration, Tail
 from topicspot.topics.counting import Features
 from topicspot.topics.keystrings import LONGEST
-from topicspot.topics.methods import Counting
+from topicspot.topics.methods import KEYWORDS, Counting
 from topicspot.topics.model import TopicModel
-from topicspot.topics.scorers import Blend, DistanceScorer, LinearScorer
+from topicspot.topics.scorers import Blend, DistanceScorer, KeywordScorer, LinearScorer
 from topicspot.topics.words import Search
 
 BUNDLED_MODEL = Path(__file__).parent / "data" / "helpline.model"
@@ -43,14 +43,15 @@ def save_model(model: TopicModel, path: Path) -> None:
         "tails": [{"hours": t.hours, "peaks": t.peaks.tolist()} for t in calibration.tails],
     }
     arrays = {"lexicon": np.diff(model.lexicon, prepend=0), "weights": scorer.weights}
-    if isinstance(scorer, LinearScorer):
+    if features.counting.words:
         header |= {
             "vocabulary": features.vocabulary.fingerprint,
             "added_words": features.added_words,
             "boosts": features.boosts,
             "search": features.search._asdict(),
-            "blend": scorer.blend._asdict(),
         }
+    if isinstance(scorer, LinearScorer):
+        header["blend"] = scorer.blend._asdict()
         arrays |= {
             "weights": scorer.weights.astype(np.float16),
             "meaning_weights": scorer.meaning_weights,
@@ -103,8 +104,10 @@ def _model(stored: Any) -> TopicModel:
         return values
 
     weights = array("weights", len(lexicon), len(topics))
-    scorer: LinearScorer | DistanceScorer = DistanceScorer(weights)
-    if features.counting.words:
+    scorer: LinearScorer | DistanceScorer | KeywordScorer = DistanceScorer(weights)
+    if header["method"] == KEYWORDS:
+        scorer = KeywordScorer(weights)
+    elif features.counting.words:
         meanings = features.vocabulary.meanings
         scorer = LinearScorer(
             weights,

@@ -15,9 +15,10 @@ from topicspot.topics.course import N_FOLDS, Course
 from topicspot.topics.examples import OTHER
 from topicspot.topics.lessons import Lesson
 from topicspot.topics.linear import LinearLearner
-from topicspot.topics.methods import DEFAULT_METHOD, HALF_LIVES, METHODS
+from topicspot.topics.methods import DEFAULT_METHOD, HALF_LIVES, KEYWORDS, METHODS
 from topicspot.topics.model import TopicModel
 from topicspot.topics.thesis import ThesisLearner
+from topicspot.topics.usefulness import KeywordLearner
 from topicspot.topics.wording import fit_wording
 
 LEAST_EXAMPLES = 2
@@ -72,11 +73,13 @@ def train(
     if features.counting.words:
         features = fit_wording(features, lessons)
     course = Course(lessons, topics, features)
-    learner = (
-        ThesisLearner(course, distance)
-        if distance
-        else LinearLearner(course, half_lives, features.vocabulary.meanings)
-    )
+    learner: ThesisLearner | KeywordLearner | LinearLearner
+    if distance:
+        learner = ThesisLearner(course, distance)
+    elif method == KEYWORDS:
+        learner = KeywordLearner(course, len(features.vocabulary.words))
+    else:
+        learner = LinearLearner(course, half_lives, features.vocabulary.meanings)
     peaks = np.empty((len(course.labels), len(topics)))
     for fold in range(N_FOLDS):
         on_progress(fold + 1, N_FOLDS + 2)

@@ -115,8 +115,12 @@ class Bench:
             )
 
     def pocketsphinx(self) -> None:
+        """It is slow, so only the commonest words are taken. Its scores are tried in two forms."""
         for name, words, clips in self.keywords():
-            report(f"{name}, pocketsphinx", words, clips, sphinx_hits(words, clips))
+            report(f"{name}, ours", words := words[:40], clips, self.spot(words, clips))
+            report(f"{name}, pocketsphinx", words, clips, hits := sphinx_hits(words, clips))
+            hits = [(word, at, score ** (1 / len(_sound(word)))) for word, at, score in hits]
+            report(f"{name}, pocketsphinx by phoneme", words, clips, hits)
 
     def false_alarms(self) -> None:
         clips = self.clips("read-speech" if self.development else "ten-topics")
@@ -189,6 +193,7 @@ class Bench:
         counts = Counter(word for clip in self.clips("ten-topics") for word in clip.words)
         words = [word for word, _ in counts.most_common() if len(pronounce_word(word)) >= 6]
         topics = {f"t{at}": Topic(keywords=words[at:2000:100]) for at in range(0, 100, 10)}
+        assert sum(len(topic.keywords) for topic in topics.values()) == 200
         pipelines = [Pipeline.of(Config(topics=listed)) for listed in ({}, topics)]
         times = np.zeros((3, 2))
         for turn, at in np.ndindex(times.shape):

@@ -277,7 +277,7 @@ def test_keyword_topics_choose_their_words_and_survive_saving(recognizer, heard,
     loaded = load_model(tmp_path / "a.model")
     index, weights = loaded.features.vocabulary.index, loaded.scorer.weights
     assert weights[index["contract"], 0] > 1 > weights[index["parcel"], 0]
-    assert not weights[index["the"]].any()
+    assert not weights[index["you"]].any()
 
     pipeline = Pipeline.of(Config(), loaded)
     raised = Screen(pipeline, 0).update(heard["leaving"])[0]

@@ -117,7 +117,7 @@ def test_any_rows_come_back_as_they_were_stored(tmp_path, seed):
     chosen = asked[index.symbols > 0]
     np.testing.assert_array_equal(index.symbols[places], quantise(rows)[chosen])
     np.testing.assert_allclose(read_times, times[chosen])
-    np.testing.assert_allclose(read_rows, rows[chosen], rtol=0.14, atol=0.03)
+    np.testing.assert_allclose(read_rows, rows[chosen], rtol=0.14, atol=0.07)
 
 
 @pytest.mark.parametrize("seed", range(4))

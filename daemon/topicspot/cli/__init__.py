@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from topicspot.cli import (
+    bench,
     call,
     daemon,
     demo,
@@ -47,6 +48,7 @@ for command in (
     index.index,
     search.search,
     strength.strength,
+    bench.bench,
     distil.distil,
     hmm.train_hmm,
     listen.keys,

@@ -7,31 +7,30 @@ import json
 import sys
 from collections import defaultdict
 from dataclasses import asdict, dataclass
-from itertools import groupby
-from operator import itemgetter
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from topicspot.arrays import Bools, Floats, Ints
 from topicspot.keywords.fitted import FITTED_FILE, Fitted, Judge
-from topicspot.keywords.hearing import load_hearing
+from topicspot.keywords.hearing import Hearing, load_hearing
 from topicspot.keywords.spotter import MEASURES, Keywords
-from topicspot.keywords.strength import PLAIN_TRAITS, traits
+from topicspot.keywords.strength import PLAIN_TRAITS, likeness_to, traits
 from topicspot.keywords.tally import found_before
 from topicspot.keywords.terms import Term, read_term
 from topicspot.recognizer.base import DEFAULT_RECOGNIZER, Recognizer, load_recognizer
 from topicspot.recognizer.english.pronounce import listed
-from topicspot.recognizer.english.vocabulary import load_vocabulary
+from topicspot.recognizer.english.vocabulary import load_vocabulary, pad_spellings
 from topicspot.recognizer.profile import Profile, load_profile
 from topicspot.topics.tree import build_tree
 from topicspot.topics.words import Search, count_words
 
 _PHONES_AN_HOUR = 36_000  # of talk
-_MENTIONS_AN_HOUR = 1.0
-_LEAST_RATIO = 3.0
+_MENTIONS_AN_HOUR = 2.0
+_LEAST_RATIO = 3.5
 _KEYWORD_PHONES = 5  # the least in a term that counts towards the rate of false alarms
-_N_PHRASES, _NEAR_MISSES = 500, 2
+_LONGEST_PHRASE = 5  # words
+_N_PHRASES, _NEAR_MISSES, _ALIKE = 600, 3, 60
 
 
 class _Speech:
@@ -57,26 +56,27 @@ class _Speech:
                 self.words.append(text if tuple(said[first : last + 1]) in listed(text) else "")
             self.words.append("")
 
-    def mentions(self) -> dict[str, list[int]]:
+    def mentions(self, hearing: Hearing) -> dict[str, list[int]]:
         """Return terms with the places at which each begins.
 
         They are every word, some phrases, and those phrases with a word changed to one that
-        begins alike. The last are never said, and teach that near is not enough.
+        sounds somewhat alike. The last are never said, and teach that near is not enough.
         """
         places, rng = defaultdict(list), np.random.default_rng(0)
-        for size in (1, 2, 3):
+        for size in range(1, _LONGEST_PHRASE + 1):
             for at in range(len(self.words) - size):
                 if all(words := self.words[at : at + size]):
                     places[" ".join(words)].append(at)
         terms = [text for text in places if " " not in text and len(listed(text)[0]) > 1]
-        by_start = {start: list(alike) for start, alike in groupby(sorted(terms), itemgetter(0))}
+        known, spellings = list(terms), pad_spellings([listed(text)[0] for text in terms])
         for phrase in rng.choice([text for text in places if " " in text], _N_PHRASES).tolist():
             terms.append(phrase)
-            for _ in range(_NEAR_MISSES):
-                words = phrase.split()
-                at = int(np.argmax([len(word) + 4 * rng.random() for word in words]))
-                words[at] = rng.choice(by_start.get(words[at][0], words))
-                terms.append(" ".join(words))
+            words = phrase.split()
+            at = int(np.argmax([len(word) + 4 * rng.random() for word in words]))
+            likeness = likeness_to(np.array(listed(words[at])[0]), spellings, hearing.mistaken)
+            for other in rng.choice(np.argsort(-likeness)[:_ALIKE], _NEAR_MISSES):
+                if not _akin(words[at], known[other]):
+                    terms.append(" ".join([*words[:at], known[other], *words[at + 1 :]]))
         return {text: places[text] for text in terms}
 
 
@@ -146,9 +146,11 @@ def _judge(
 
 def fit(recognizer: Recognizer) -> Fitted:
     speech = _Speech(load_profile(recognizer.profile))
-    rows = load_hearing(recognizer.profile).rows(speech.posteriors)
+    hearing = load_hearing(recognizer.profile)
+    rows = hearing.rows(speech.posteriors)
     results = [
-        _spot(text, places, speech, rows, recognizer) for text, places in speech.mentions().items()
+        _spot(text, places, speech, rows, recognizer)
+        for text, places in speech.mentions(hearing).items()
     ]
     table = np.array([traits(result.term, recognizer)[0] for result in results])
     return Fitted(

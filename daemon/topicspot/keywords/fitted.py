@@ -16,7 +16,7 @@ _CURVE = Calibration(slope=1.0, midpoint=0.0, tails=())
 
 @dataclass(frozen=True)
 class Judge:
-    """A logistic model of whether a match is right, for a term that is said once an hour."""
+    """A logistic model of whether a match is right, for a term that is said twice an hour."""
 
     weights: list[float]  # of each measure, and then the bias
     false_alarms: list[float]  # the slope and intercept of their log rate, against the log odds

@@ -10,8 +10,8 @@ import numpy as np
 from topicspot.arrays import Floats
 from topicspot.recognizer.profile import load_profile
 
-_FLATTENING = 0.8  # calls are harder than the speech from which a recogniser learnt to be sure
-_MISHEARD = 0.02  # the share of each belief that goes to the phonemes that it is confused with
+_FLATTENING = 0.9  # calls are harder than the speech from which a recogniser learnt to be sure
+_MISHEARD = 0.01  # the share of each belief that goes to the phonemes that it is confused with
 _DELETION_WEIGHT = 0.3
 _LOOP_WEIGHT = 0.7
 
@@ -27,8 +27,8 @@ class Hearing:
     def rows(self, posteriors: Floats) -> Floats:
         """Return how likely each phoneme is, as a share of the free loop's choice in that row."""
         rows = posteriors.astype(np.float32) ** np.float32(_FLATTENING)
-        rows = rows @ self.mixing
-        return np.asarray(rows / rows.max(1, keepdims=True))
+        rows = rows @ self.mixing  # in double precision, so that the batch's size cannot show
+        return np.asarray(rows / rows.max(1, keepdims=True), np.float32)
 
     def toll(self, phones: Sequence[int]) -> float:
         """Return what the free loop pays for its transitions through `phones`. Keywords go free."""
@@ -55,7 +55,7 @@ def load_hearing(profile_path: Path) -> Hearing:
     np.add.at(pairs, (said[:-1], said[1:]), 1)
     pairs[0] = pairs.sum(0)
     return Hearing(
-        mixing.astype(np.float32),
+        mixing,
         np.log(_DELETION_WEIGHT * (missed + 1) / (times_said + 10)).astype(np.float32),
         np.log(pairs / pairs.sum(1, keepdims=True)),
         (np.bincount(profile.said, beliefs, n_phones) + beliefs.mean()) / (times_said + 1),

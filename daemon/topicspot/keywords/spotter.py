@@ -16,6 +16,9 @@ from topicspot.topics.text import speaks_english
 
 BEFORE = 10  # rows of context
 _LEAST_RATIO = 4.0  # the log likelihood ratio to the phoneme loop that makes a match worth judging
+_TOLL_KNEE = (
+    18.0  # past this, length tells less: a phrase may differ from what was said in one word
+)
 _LEAST_SLACK = 1.5  # so that the shortest words can match too
 MEASURES = ("score", "normalised", "toll", "length", "perplexity")
 WORD_MEASURES = ("odds", "density", "rarest", "phrase", "phrase odds", "phrase toll")
@@ -51,11 +54,12 @@ class Keywords:
         least_ratio: float = _LEAST_RATIO,
     ) -> None:
         self.terms, self.hearing = tuple(terms), load_hearing(recognizer.profile)
-        self._tolls = np.array([self.hearing.toll(term.phones) for term in terms])
-        self._favours = self._tolls * (np.array(sensitivities or 1.0) - 1)
+        tolls = np.array([self.hearing.toll(term.phones) for term in terms])
+        self._tolls = tolls.clip(max=_TOLL_KNEE) + 6 * np.log((tolls / _TOLL_KNEE).clip(1))
+        self._favours = tolls * (np.array(sensitivities or 1.0) - 1)
         self._lengths = [len(term.phones) for term in terms]
         self._rivals = [Rivals(term) for term in terms] if speaks_english(recognizer) else []
-        slacks = np.maximum(self._tolls + self._favours - least_ratio, _LEAST_SLACK)
+        slacks = (tolls + self._favours - least_ratio).clip(_LEAST_SLACK)
         self.chains = build_chains(terms, slacks.tolist(), self.hearing)
 
     def threshold_for(self, per_hour: float) -> float:

@@ -24,7 +24,7 @@ _RIVAL_WORTH_NAMING, _RIVALS_NAMED = 2e-6, 4
 
 
 @numba.njit(cache=True, fastmath=True)
-def _likeness(phones: Ints, spellings: Ints, mistaken: Floats) -> Floats:
+def likeness_to(phones: Ints, spellings: Ints, mistaken: Floats) -> Floats:
     """Return how readily each spelling, or a part of it, is taken for `phones`."""
     likeness = np.zeros(len(spellings))
     missing = np.ones(len(phones) + 1)
@@ -47,7 +47,7 @@ def _likeness(phones: Ints, spellings: Ints, mistaken: Floats) -> Floats:
 def _sound_alikes(term: Term, hearing: Hearing) -> Floats:
     """Return how often each word of the vocabulary is to be expected as a false alarm."""
     vocabulary = load_vocabulary()
-    likeness = _likeness(np.array(term.phones), vocabulary.spellings, hearing.mistaken)
+    likeness = likeness_to(np.array(term.phones), vocabulary.spellings, hearing.mistaken)
     by_word = np.zeros(len(vocabulary.words))
     np.maximum.at(by_word, vocabulary.spelt, likeness)
     by_word[[vocabulary.index.get(word.text, 0) for word in term.words]] = 0

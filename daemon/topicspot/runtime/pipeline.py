@@ -1,5 +1,6 @@
 """The topics, with the operator's rules for them."""
 
+import hashlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,9 @@ import numpy as np
 
 from topicspot.alerts.rules import Rule
 from topicspot.arrays import Floats
+from topicspot.audio.prompts import Prompts
+from topicspot.recognizer.base import Recognizer
+from topicspot.recognizer.ignoring import Ignoring, load_prompts
 from topicspot.runtime.config import Config, Topic
 from topicspot.runtime.repertoire import Repertoire
 from topicspot.topics.model import TopicModel
@@ -48,12 +52,27 @@ class Pipeline:
     rules: Mapping[int, Rule]  # by topic index; a disabled topic has none
     evidence: bool = True
     listed: Mapping[str, Topic] = field(default_factory=dict)  # by name, case-folded
+    prompts: Prompts | None = None
 
     @classmethod
     def of(cls, config: Config, model: TopicModel | None = None) -> "Pipeline":
         repertoire = Repertoire.of(config, model)
         listed = {name.casefold(): settings for name, settings in config.topics.items()}
-        return cls(repertoire, _rules(repertoire, listed), config.evidence, listed)
+        prompts = load_prompts(config.ignore) if config.ignore else None
+        return cls(repertoire, _rules(repertoire, listed), config.evidence, listed, prompts)
+
+    @cached_property
+    def listener(self) -> Recognizer:
+        """The model's recogniser, made deaf to the prompts."""
+        own = self.model.recognizer
+        return Ignoring(own, self.prompts) if self.prompts else own
+
+    @property
+    def digest(self) -> str:
+        """Changes with anything that could change a result."""
+        trained = self.model.trained and (self.model.trained.digest, self.model.trained.half_lives)
+        parts = (trained, self.listener.fingerprint, self.listed, self.evidence)
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     def covers(self, topic: str, source: str, party: str) -> bool:
         settings = self.listed.get(topic.casefold())

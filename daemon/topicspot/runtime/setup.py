@@ -17,6 +17,7 @@ from topicspot.runtime.pipeline import Pipeline
 from topicspot.runtime.plugins import Sink, Source, make_plugins
 from topicspot.runtime.publisher import Keys
 from topicspot.runtime.screen import Screen
+from topicspot.runtime.settings import suggestion
 
 log = logging.getLogger(__name__)
 NEED_RESTART = ("state_dir", "sources", "sinks", "publish", "http", "second_opinion", "workers")
@@ -25,7 +26,7 @@ NEED_RESTART = ("state_dir", "sources", "sinks", "publish", "http", "second_opin
 def _warm_up(pipeline: Pipeline) -> None:
     """Compile and load every stage now, so that no call waits for it."""
     noise = np.random.default_rng(0).uniform(-0.1, 0.1, (2 * RATE, 1)).astype(np.float32)
-    heard = next(hear_whole(pipeline.model.recognizer, [[noise]])).channels[0]
+    heard = next(hear_whole(pipeline.listener, [[noise]])).channels[0]
     rows = np.full((9, len(pipeline.model.recognizer.phones)), 0.01, np.float32)
     rows[:, 1] = 1
     Screen(pipeline, 0).update([*heard, Heard(rows, np.zeros((9, 2)), 2.0, True)])
@@ -62,7 +63,13 @@ class Setup:
         if len({sink.name for sink in sinks}) < len(sinks):
             raise TopicspotError("sinks: one is listed twice; merge the two")
         keys = Keys(config.publish.curve) if config.publish.curve else None
-        return make_plugins("sources", config.sources, self._path.parent), sinks, keys
+        sources = make_plugins("sources", config.sources, self._path.parent)
+        names = {str(entry.get("name") or entry["type"]).casefold() for entry in config.sources}
+        for topic, settings in config.topics.items():
+            if wrong := [name for name in settings.sources if name.casefold() not in names]:
+                problem = f"there is no source named {wrong[0]!r}; {suggestion(wrong[0], names)}"
+                raise TopicspotError(f"topics.{topic}.sources: {problem}")
+        return sources, sinks, keys
 
     def warm_up(self) -> None:
         _warm_up(self.pipeline)
@@ -79,7 +86,7 @@ class Setup:
             pipeline = replace(pipeline, model=old)
         else:
             _advise(pipeline)
-            _warm_up(pipeline)
+        _warm_up(pipeline)
         for key in NEED_RESTART:
             if getattr(config, key) != getattr(self.config, key):
                 log.warning("the change to %s takes effect at the next restart", key)

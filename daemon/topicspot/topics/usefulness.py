@@ -8,7 +8,7 @@ from topicspot.topics.scorers import KeywordScorer
 
 _KEYWORDS_A_TOPIC = 30
 _PRIOR_WORDS = 300.0  # of talk at large, added to each side's counts so that no rate is 0
-_LEAST_RATIO = 3.0  # a word that is said on topic at under so many times its rate is no keyword
+_LEAST_RATIO = 5.0  # a word that is said on topic at under so many times its rate is no keyword
 
 
 class KeywordLearner:

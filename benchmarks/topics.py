@@ -84,7 +84,7 @@ class Bank:
         for path, result in zip(
             paths, scan_files(Pipeline.of(Config(), model), paths), strict=True
         ):
-            alerts = [f"{a.topic} {a.score:.2f} on channel {a.channel}" for a in result.raised]
+            alerts = ["{topic} {score:.2f} on channel {channel}".format(**a) for a in result.alerts]
             print(Path(path).name, *alerts or ["nothing"], sep=" | ")
 
     def burst(self) -> None:

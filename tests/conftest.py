@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from harness import ANY_PORT, running, write_config
 from topicspot.audio import RATE
 from topicspot.audio.files import read_blocks
 from topicspot.cli.demo import CALLS
@@ -32,6 +33,20 @@ def recognizer():
 @pytest.fixture(scope="session")
 def pipeline():
     return Pipeline.of(Config())
+
+
+@pytest.fixture(scope="session")
+def every_source(tmp_path_factory):
+    """One daemon with two workers and all the network sources, which tests take turns with."""
+    kinds = ("audiosocket", "rtp", "websocket", "siprec")
+    sources = {kind: {"type": kind, "listen": ANY_PORT} for kind in kinds}
+    sources["rtp"] |= {"idle_timeout": "1s", "payloads": {97: "opus"}}
+    http = {"listen": ANY_PORT, "control_token": "dialplan"}
+    topics = {"delivery": {"parties": ["caller"]}}
+    folder = tmp_path_factory.mktemp("sources")
+    config = write_config(folder, sources=[*sources.values()], http=http, topics=topics, workers=2)
+    with running(config) as daemon:
+        yield daemon
 
 
 def write_wav(path, samples):

@@ -43,6 +43,7 @@ def write_config(folder, source=(), publish=(), **settings):
     sockets = {"bind": f"tcp://{ANY_PORT}", "replay": f"tcp://{ANY_PORT}", "heartbeat": "200ms"}
     config = {
         "sources": [{"type": "audiosocket", "listen": ANY_PORT, **dict(source)}],
+        "workers": 1,
         "publish": sockets | dict(publish),
         **settings,
     }
@@ -61,7 +62,6 @@ def until(condition, seconds=60):
 class Running:
     def __init__(self, process, subscriber):
         self.process, self.subscriber, self.where = process, subscriber, wait_until_ready(process)
-        self.port = int(self.where["AudioSocket"].rsplit(":", 1)[1])
         self.endpoint, self.replay = self.where["publishing"], self.where["replay"]
         self._log = queue.Queue()
         self.reader = threading.Thread(target=lambda: list(map(self._log.put, process.stderr)))
@@ -71,14 +71,22 @@ class Running:
         subscriber.connect(self.endpoint)
         assert subscriber.recv_multipart()[0] == b"heartbeat."
 
+    def address(self, source):
+        host, port = self.where[source].rsplit(":", 1)
+        return host, int(port)
+
+    @property
+    def port(self):
+        return self.address("AudioSocket")[1]
+
     def logged(self, text):
         """Return the next line of the log that holds `text`."""
         while text not in (line := self._log.get(timeout=60)):
             assert "Traceback" not in line
         return line
 
-    def get(self, path, **headers):
-        request = urllib.request.Request(self.where["console"] + path, headers=headers)
+    def get(self, path, body=None, **headers):
+        request = urllib.request.Request(self.where["console"] + path, body, headers)
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
             with opener.open(request, timeout=30) as response:
@@ -96,18 +104,18 @@ class Running:
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=30)
 
-    def dial(self):
-        link, call_id = self.connect(), uuid.uuid4()
+    def dial(self, call_id=None):
+        link, call_id = self.connect(), uuid.UUID(call_id) if call_id else uuid.uuid4()
         link.sendall(frame(0x01, call_id.bytes))
         return link, str(call_id)
 
-    def events(self, n_calls):
+    def events(self, n_calls, last=b"call.ended."):
         """Return (subject, event) pairs until so many calls have ended."""
         events, deadline = [], time.monotonic() + 120
         while n_calls:
             assert time.monotonic() < deadline
             subject, body = self.subscriber.recv_multipart()
-            n_calls -= subject == b"call.ended."
+            n_calls -= subject == last
             if subject != b"heartbeat.":
                 events.append((subject.decode(), json.loads(body)))
         return events
@@ -128,6 +136,14 @@ def running(config, **options):
             process.kill()
             if daemon:
                 daemon.reader.join()
+
+
+def alerts_of(events):
+    return [event["data"] for _, event in events if event["type"] == "topicspot.alert.raised"]
+
+
+def topics_of(events):
+    return sorted((alert["channel"], alert["topic"]) for alert in alerts_of(events))
 
 
 def data_of(events, kind, call_id):

@@ -155,8 +155,9 @@ def test_a_calls_state_does_not_grow_with_its_length(pipeline, speech):
 
 def test_calls_past_the_limit_are_reported_unscreened(pipeline):
     engine = Engine(pipeline, 1)
-    assert engine.open_call("first", {})
-    assert engine.open_call("second", {}) is None
+    assert engine.open_call("first", {}).call.screened
+    engine.open_call("second", {}).feed(np.zeros((RATE, 1), np.float32))
+    assert engine.load.dropped_seconds == 1
     assert [event.subject for event in engine.tick()] == ["call.started.", "call.unscreened."]
 
 

@@ -150,10 +150,10 @@ def test_topics_are_taught_in_the_language(own, tmp_path, caplog, method, typed)
     pipeline = Pipeline.of(Config(), load_model(tmp_path / "topics.model"))
     calls = [[NUMBER, *FIRE] * 2, FLOOD * 2, COMMON[:8]]
     paths = [str(write_wav(tmp_path / f"{c[0]}.wav", speak(c, rng)[0])) for c in calls]
-    alerts = [result.raised for result in scan_files(pipeline, paths)]
-    assert [{alert.topic for alert in each} for each in alerts] == [{"fire"}, {"flood"}, set()]
+    alerts = [result.alerts for result in scan_files(pipeline, paths)]
+    assert [{alert["topic"] for alert in each} for each in alerts] == [{"fire"}, {"flood"}, set()]
     if method == "linear":  # the number speaks for the topic, and is no evidence
-        assert set() < {item.text for item in alerts[0][0].evidence} <= set(FIRE)
+        assert set() < {item["text"] for item in alerts[0][0]["evidence"]} <= set(FIRE)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ with Client("tcp://127.0.0.1:5556", "tcp://127.0.0.1:5557", place=Path("place.js
 
 import json
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -81,6 +82,7 @@ class Client:
         self._place = self._saved_place() if after is None else _Place(after)
         self._run: str | None = None  # the run of the daemon that our place was checked against
         self.connected: bool | None = None
+        self._deadline = time.monotonic() + patience
         if replay:
             self._connect(zmq.REQ, replay).close()
         self._live = self._connect(zmq.SUB, endpoint)
@@ -92,12 +94,18 @@ class Client:
         self._live.close()
 
     def __iter__(self) -> Iterator[Event]:
-        while True:
-            yield from self.poll()
+        return follow([self])
 
     def poll(self) -> Iterator[Event]:
         """Wait up to `patience` for word from the daemon, and yield the events that it brings."""
-        heard = bool(self._live.poll(round(self._patience * 1000)))
+        self._live.poll(round(self._patience * 1000) + 1)
+        return self._take()
+
+    def _take(self) -> Iterator[Event]:
+        heard = bool(self._live.poll(0))
+        if not heard and time.monotonic() < self._deadline:
+            return
+        self._deadline = time.monotonic() + self._patience
         if heard != self.connected:
             log.info("%s %s", "listening to" if heard else "waiting for", self._endpoint)
         self.connected = heard
@@ -201,3 +209,14 @@ class Client:
             advice = "write it like tcp://127.0.0.1:5556"
             raise TopicspotError(f"{endpoint!r} is not a ZeroMQ endpoint; {advice}") from None
         return socket
+
+
+def follow(clients: Sequence[Client]) -> Iterator[Event]:
+    """Yield the events of several daemons: each daemon's in order. Some may be down."""
+    while True:
+        poller, soonest = zmq.Poller(), min(client._deadline for client in clients)
+        for client in clients:
+            poller.register(client._live, zmq.POLLIN)
+        poller.poll(max(round((soonest - time.monotonic()) * 1000) + 1, 0))
+        for client in clients:
+            yield from client._take()

@@ -73,11 +73,12 @@ class Cutter:
         return pieces
 
     def finish(self) -> list[Piece]:
-        """Return what is left at the end of the call."""
+        """Return the speech that is waiting, as at the end of the call. More may still be fed."""
         if not self._speaking:
             return []
-        self._samples = np.pad(self._samples, (0, CONTEXT * HOP))
-        return [replace(self._close(self._gated, self._gated), until=self.n_samples / RATE)]
+        held, self._samples = self._samples, np.pad(self._samples, (0, CONTEXT * HOP))
+        piece, self._samples = self._close(self._gated, self._gated), held
+        return [replace(piece, until=self.n_samples / RATE)]
 
     def _between(self, begin: int, end: int) -> Floats:
         return self._samples[(begin - self._first) * HOP : (end - self._first) * HOP]

@@ -13,6 +13,7 @@ from topicspot.topics.methods import METHODS
 
 if TYPE_CHECKING:
     from topicspot.recognizer.base import Recognizer
+    from topicspot.runtime.pipeline import Pipeline
     from topicspot.topics.lessons import Lesson
 
 Recordings = Annotated[list[str], typer.Argument(metavar="AUDIO...", help="Files or folders.")]
@@ -25,7 +26,7 @@ Examples = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 RecognizerName = Annotated[
-    str, typer.Option("--recognizer", metavar="NAME", help="accurate, fast or large.")
+    str, typer.Option("--recognizer", metavar="NAME", help="accurate, fast, large or hmm.")
 ]
 Cache = Annotated[
     Path | None,
@@ -34,12 +35,41 @@ Cache = Annotated[
         help="Keep the examples' phonemes here for the next run. They reveal what was said.",
     ),
 ]
+ModelFile = Annotated[
+    Path | None,
+    typer.Option("--model", "-m", metavar="FILE", help="The bundled topics if left out."),
+]
+Rules = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", metavar="FILE", help="Use a daemon's model and rules."),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs", "-j", metavar="N", min=1, max=1024, help="Cores to use; all if left out."
+    ),
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster.")
+]
 METHOD_HELP = f"One of: {', '.join(METHODS)}."
 
 
 def check_method(name: str) -> None:
     if name not in METHODS:
         raise TopicspotError(f"there is no method {name!r}; there are: {', '.join(METHODS)}")
+
+
+def pipeline_of(
+    model: Path | None, config: Path | None, recognizer: str | None = None
+) -> "Pipeline":
+    from topicspot.runtime.config import Config, load_config
+    from topicspot.runtime.pipeline import Pipeline
+    from topicspot.topics.storage import load_model
+
+    settings = load_config(config) if config else Config()
+    settings = settings.model_copy(update={"recognizer": recognizer or settings.recognizer})
+    return Pipeline.of(settings, load_model(model) if model else None)
 
 
 class Inputs:

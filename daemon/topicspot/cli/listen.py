@@ -1,14 +1,17 @@
 """`topicspot listen` and `topicspot keys`."""
 
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
 from topicspot.alerts import DEFAULT_ENDPOINT, DEFAULT_REPLAY
 from topicspot.cli.inputs import AsJson
 from topicspot.cli.terminal import clock, describe_alert, describe_scores, say, say_json
+from topicspot.errors import TopicspotError
 
 if TYPE_CHECKING:
     from topicspot.client import Event
@@ -28,9 +31,13 @@ def describe(event: "Event", caller: str) -> str:
 
 
 def listen(
-    endpoint: Annotated[str, typer.Argument(help="The daemon's publish.bind.")] = DEFAULT_ENDPOINT,
+    endpoints: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ENDPOINT]...", help="Each daemon's publish.bind."),
+    ] = None,
     replay: Annotated[
-        str | None, typer.Option(metavar="ENDPOINT", help="Its publish.replay, to fill gaps.")
+        list[str] | None,
+        typer.Option(metavar="ENDPOINT", help="Its publish.replay, to fill gaps; once for each."),
     ] = None,
     after: Annotated[
         int | None, typer.Option(metavar="SEQUENCE", min=0, help="Begin after this event.")
@@ -46,13 +53,28 @@ def listen(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Subscribe to a daemon, and print one event a line."""
-    from topicspot.client import Client
+    """Subscribe to one daemon or several, and print one event a line."""
+    from topicspot.client import Client, follow
 
-    replay = replay or (DEFAULT_REPLAY if endpoint == DEFAULT_ENDPOINT else None)
-    client = Client(endpoint, replay, after=after, place=place, server_key=server_key, key=key)
-    with client, suppress(KeyboardInterrupt):
-        for event in client:
+    endpoints = endpoints or [DEFAULT_ENDPOINT]
+    if replay and len(replay) != len(endpoints):
+        raise TopicspotError("give --replay once for each endpoint, in the same order")
+    if after and len(endpoints) > 1:
+        raise TopicspotError("each daemon has its own sequence; use --after 0, or --place")
+    replays: Sequence[str | None] = replay or [
+        DEFAULT_REPLAY if each == DEFAULT_ENDPOINT else None for each in endpoints
+    ]
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        clients = []
+        for endpoint, source in zip(endpoints, replays, strict=True):
+            own = place
+            if place and len(endpoints) > 1:
+                own = place.with_name(f"{place.name}.{quote(endpoint.partition('://')[2], '')}")
+            client = Client(
+                endpoint, source, after=after, place=own, server_key=server_key, key=key
+            )
+            clients.append(stack.enter_context(client))
+        for event in follow(clients):
             if as_json:
                 say_json(event.envelope)
             else:

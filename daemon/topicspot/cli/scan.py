@@ -1,56 +1,64 @@
 """`topicspot scan`."""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from topicspot.cli.inputs import AsJson, Inputs, Recordings
+from topicspot.cli.inputs import (
+    AsJson,
+    Cluster,
+    Inputs,
+    Jobs,
+    ModelFile,
+    Recordings,
+    Rules,
+    pipeline_of,
+)
 from topicspot.cli.terminal import clock, describe_alert, describe_scores, progress, say, say_json
+
+
+def _show(path: str, channels: list[dict[str, Any]], as_json: bool) -> None:
+    for number, facts in enumerate(channels):
+        if as_json:
+            say_json({"path": path, "channel": number, **facts})
+            continue
+        name = f"{path}, channel {number}" if len(channels) > 1 else path
+        say(f"{name}  {clock(facts['seconds'])}  {describe_scores(facts['scores'])}")
+        for alert in facts["alerts"]:
+            say(f"  ALERT {describe_alert(alert)}")
 
 
 def scan(
     audio: Recordings,
-    model: Annotated[
+    model: ModelFile = None,
+    config: Rules = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    resume: Annotated[
         Path | None,
-        typer.Option("--model", "-m", metavar="FILE", help="The bundled topics if left out."),
-    ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option("--config", "-c", metavar="FILE", help="Use a daemon's model and rules."),
+        typer.Option(metavar="FILE", help="Keep results here, and do not scan those files again."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score recordings as the daemon would."""
-    from topicspot.runtime.config import Config, load_config
-    from topicspot.runtime.pipeline import Pipeline
+    from topicspot.runtime.journal import Journal
     from topicspot.runtime.scan import scan_files
-    from topicspot.topics.storage import load_model
 
-    settings = load_config(config) if config else Config()
-    pipeline = Pipeline.of(settings, load_model(model) if model else None)
-    inputs = Inputs()
+    pipeline, inputs = pipeline_of(model, config), Inputs()
     paths = inputs.recordings(audio)
-    with progress("Scanning") as advance:
-        for done, (path, scanned) in enumerate(
-            zip(paths, scan_files(pipeline, paths), strict=True)
-        ):
-            advance(done + 1, len(paths))
-            if scanned.error:
-                inputs.fail(path, scanned.error)
+    with (
+        Journal(resume, pipeline.digest) if resume else nullcontext() as journal,
+        progress("Scanning") as advance,
+    ):
+        results = scan_files(pipeline, paths, jobs, cluster, journal)
+        for done, (path, scanned) in enumerate(zip(paths, results, strict=True), 1):
+            advance(done, len(paths))
+            if not scanned.error:
+                _show(path, scanned.channels, as_json)
                 continue
-            for channel, peaks in enumerate(scanned.peaks):
-                alerts = [
-                    alert.event(path, {"source": "file"}).data
-                    for alert in scanned.raised
-                    if alert.channel == channel
-                ]
-                if as_json:
-                    facts = {"seconds": scanned.seconds, "scores": peaks, "alerts": alerts}
-                    say_json({"path": path, "channel": channel, **facts})
-                    continue
-                name = f"{path}, channel {channel}" if len(scanned.peaks) > 1 else path
-                say(f"{name}  {clock(scanned.seconds)}  {describe_scores(peaks)}")
-                for alert in alerts:
-                    say(f"  ALERT {describe_alert(alert)}")
+            alerts = ", ".join(map(describe_alert, scanned.alerts))
+            before = f"; before that it raised {alerts}" if alerts else ""
+            inputs.fail(path, scanned.error + before)
     inputs.exit()

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from topicspot.arrays import Floats
+from topicspot.audio.prompts import Prompts
 from topicspot.errors import AudioError
 from topicspot.recognizer.base import Heard, Recognizer
 from topicspot.recognizer.stream import PhoneStream, hear
@@ -28,7 +29,7 @@ class Progress:
 
 
 def hear_recordings(
-    recognizer: Recognizer, recordings: Iterable[Iterable[Floats]]
+    recognizer: Recognizer, recordings: Iterable[Iterable[Floats]], prompts: Prompts | None = None
 ) -> Iterator[Progress]:
     """Recognise recordings side by side, as if they were calls. Each is a series of blocks."""
     upcoming = enumerate(map(iter, recordings))
@@ -51,7 +52,7 @@ def hear_recordings(
                 if index not in streams:
                     streams[index] = PhoneStream(recognizer, block.shape[1])
                 streams[index].feed(block)
-        hear(recognizer, streams.values())
+        hear(recognizer, streams.values(), prompts)
         for index in list(reading):
             stream = streams.get(index)
             heard, seconds = (stream.take(), stream.seconds) if stream else ([], 0.0)

@@ -10,7 +10,9 @@ from topicspot.arrays import Floats
 from topicspot.audio import FRAMES_PER_SECOND, RATE
 from topicspot.audio.crosstalk import CrossTalkGate
 from topicspot.audio.pieces import Cutter, Piece
+from topicspot.audio.prompts import Prompts
 from topicspot.recognizer.base import ROW_SECONDS, Heard, Recognizer
+from topicspot.recognizer.ignoring import Ignorer
 from topicspot.recognizer.segments import merge_rows
 
 
@@ -19,6 +21,7 @@ class _Channel:
         self.cutter = Cutter(recognizer.framing)
         self.waiting: deque[Piece] = deque()
         self.state: Any = None
+        self.ignorer = Ignorer()
         self.heard: list[Heard] = []
         self._rows = np.zeros((0, len(recognizer.phones)), np.float32)  # of an unfinished phoneme
 
@@ -58,6 +61,10 @@ class PhoneStream:
     def finish(self) -> None:
         if self._cross_talk:
             self._cut(self._cross_talk.finish())
+        self.flush()
+
+    def flush(self) -> None:
+        """Let the speech so far be heard, as if a pause had come."""
         for channel in self.channels:
             channel.waiting.extend(channel.cutter.finish())
 
@@ -73,7 +80,9 @@ class PhoneStream:
             channel.waiting.extend(channel.cutter.feed(samples[:, index]))
 
 
-def hear(recognizer: Recognizer, streams: Iterable[PhoneStream]) -> None:
+def hear(
+    recognizer: Recognizer, streams: Iterable[PhoneStream], prompts: Prompts | None = None
+) -> None:
     """Recognise all that is waiting, one piece from every channel at a time."""
     channels = [channel for stream in streams for channel in stream.channels]
     while channels := [channel for channel in channels if channel.ready()]:
@@ -81,4 +90,6 @@ def hear(recognizer: Recognizer, streams: Iterable[PhoneStream]) -> None:
         results = recognizer.recognize([channel.waiting[0] for channel in channels], states)
         for channel, state, rows in zip(channels, states, results, strict=True):
             channel.state = state
+            if prompts:
+                rows = channel.ignorer.apply(prompts, channel.waiting[0], rows)
             channel.settle(rows)

@@ -10,17 +10,19 @@ import time
 from contextlib import AsyncExitStack, ExitStack, closing, suppress
 from pathlib import Path
 
+from topicspot.alerts.events import Event
 from topicspot.alerts.store import Store
 from topicspot.errors import TopicspotError
+from topicspot.runtime.cores import n_workers
 from topicspot.runtime.courier import Courier
-from topicspot.runtime.engine import Engine
+from topicspot.runtime.engine import TICK, Engine
 from topicspot.runtime.publisher import Publisher
 from topicspot.runtime.setup import Setup
 from topicspot.runtime.status import Status
 from topicspot.runtime.systemd import notify
 
 log = logging.getLogger(__name__)
-_TICK = 0.2
+_NOTICE_SECONDS = 3.0  # for a load balancer to see that we are draining
 
 
 class _NappingSelector(selectors.DefaultSelector):
@@ -30,14 +32,22 @@ class _NappingSelector(selectors.DefaultSelector):
     """
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        time.sleep(_TICK if timeout is None else min(timeout, _TICK))
+        time.sleep(TICK if timeout is None else min(timeout, TICK))
         return super().select(0)
 
 
 class _Daemon:
     def __init__(self, setup: Setup, stack: ExitStack) -> None:
         self._setup, config = setup, setup.config
-        self._engine = Engine(setup.pipeline, config.max_calls, setup.reviewer)
+        self._engine = Engine(
+            setup.pipeline,
+            config.max_calls,
+            setup.reviewer,
+            n_workers(config.workers),
+            config.state_dir,
+        )
+        stack.callback(self._engine.close)
+        self._drain_seconds = config.drain
         store = stack.enter_context(closing(Store(config.state_dir, config.retention)))
         self._publisher = stack.enter_context(closing(Publisher(config.publish, setup.keys, store)))
         self._publisher.publish(store.interrupted_calls())
@@ -54,34 +64,60 @@ class _Daemon:
             )
 
     async def serve(self, reload: asyncio.Event) -> None:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        stop, loop, engine = asyncio.Event(), asyncio.get_running_loop(), self._engine
         for number, event in (signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload):
             loop.add_signal_handler(number, event.set)
-        async with AsyncExitStack() as running:
+        async with AsyncExitStack() as sources:
             for source in self._setup.sources:
-                log.info("%s", await source.start(self._engine))
-                running.push_async_callback(source.stop)
-            running.callback(asyncio.create_task(self._reload_when(reload)).cancel)
+                log.info("%s", await source.start(engine))
+                sources.push_async_callback(source.stop)
+            running = sources.pop_all()
+        async with asyncio.TaskGroup() as tasks:
+            chores = [tasks.create_task(self._keep_ticking())]
+            chores.append(tasks.create_task(self._reload_when(reload)))
             log.info("ready")
             notify("READY=1")
-            while not stop.is_set():
-                await self._tick()
+            await stop.wait()
             notify("STOPPING=1")
-            log.info("stopping; finishing %d calls", len(self._engine))
-        self._engine.end_all("shutdown")
-        await self._tick()
-        while len(self._engine):
-            await self._tick()
+            stop.clear()
+            await self._drain(stop)
+            log.info("stopping; finishing %d calls", len(engine))
+            await running.aclose()
+            engine.end_all("shutdown")
+            await engine.next_tick()
+            while len(engine):
+                await engine.next_tick()
+            for chore in chores:
+                chore.cancel()
 
-    async def _tick(self) -> None:
-        began, engine = time.monotonic(), self._engine
-        events = engine.tick()
-        with engine.load.stage("publish"):
-            self._publisher.publish(events)
+    async def _drain(self, impatient: asyncio.Event) -> None:
+        """Fail the health check, so that new calls go elsewhere, and let the open ones end."""
+        self._engine.draining, began = True, time.monotonic()
+        if limit := self._drain_seconds:
+            log.info("draining %d calls, for up to %g s", len(self._engine), limit)
+        while (waited := time.monotonic() - began) < limit and not impatient.is_set():
+            if waited > _NOTICE_SECONDS and not len(self._engine):
+                break
+            await self._engine.next_tick()
+
+    async def _keep_ticking(self) -> None:
+        engine, load = self._engine, self._engine.load
+        while True:
+            due, heard = time.monotonic() + TICK, load.audio_seconds
+            self._publish(engine.tick())
+            while engine.busy and not engine.hurried and (rest := due - time.monotonic()) > 0:
+                self._publish(engine.collect(rest))
+            notify("WATCHDOG=1")
+            rest, began = 0 if engine.hurried else due - time.monotonic(), time.thread_time()
+            await asyncio.sleep(max(rest, 0.001))  # never 0, so that the sockets are read first
+            await asyncio.sleep(0)  # for what the sources have put off until they had read all
+            load.note_own("sources", time.thread_time() - began, load.audio_seconds > heard)
+
+    def _publish(self, events: list[Event]) -> None:
+        began = time.perf_counter()
+        self._publisher.publish(events)
         self._status.note(events)
-        notify("WATCHDOG=1")
-        rest = 0 if engine.hurried else began + _TICK - time.monotonic()
-        await asyncio.sleep(max(rest, 0.001))  # never 0, so that the sockets are read first
+        self._engine.load.note_own("publish", time.perf_counter() - began, False)
 
     async def _reload_when(self, asked: asyncio.Event) -> None:
         while await asked.wait():
@@ -100,7 +136,7 @@ class _Daemon:
                 self._status.reloads["refused"] += 1
             else:
                 self._engine.pipeline, self._engine.max_calls = pipeline, config.max_calls
-                self._status.store.retention = config.retention
+                self._status.store.retention, self._drain_seconds = config.retention, config.drain
                 log.info("reloaded")
                 self._status.reloads["done"] += 1
             notify("READY=1")

@@ -11,8 +11,7 @@ import numpy as np
 from topicspot.alerts.rules import Rule
 from topicspot.arrays import Floats
 from topicspot.audio.prompts import Prompts
-from topicspot.recognizer.base import Recognizer
-from topicspot.recognizer.ignoring import Ignoring, load_prompts
+from topicspot.recognizer.ignoring import load_prompts
 from topicspot.runtime.config import Config, Topic
 from topicspot.runtime.repertoire import Repertoire
 from topicspot.topics.model import TopicModel
@@ -61,17 +60,17 @@ class Pipeline:
         prompts = load_prompts(config.ignore) if config.ignore else None
         return cls(repertoire, _rules(repertoire, listed), config.evidence, listed, prompts)
 
-    @cached_property
-    def listener(self) -> Recognizer:
-        """The model's recogniser, made deaf to the prompts."""
-        own = self.model.recognizer
-        return Ignoring(own, self.prompts) if self.prompts else own
-
     @property
     def digest(self) -> str:
         """Changes with anything that could change a result."""
         trained = self.model.trained and (self.model.trained.digest, self.model.trained.half_lives)
-        parts = (trained, self.listener.fingerprint, self.listed, self.evidence)
+        parts = (
+            trained,
+            self.model.recognizer.fingerprint,
+            self.prompts and self.prompts.digest,
+            self.listed,
+            self.evidence,
+        )
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     def covers(self, topic: str, source: str, party: str) -> bool:

@@ -4,8 +4,9 @@ import difflib
 import ipaddress
 import os
 import re
+import ssl
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
@@ -83,15 +84,30 @@ class Section(pydantic.BaseModel):
         return {} if value is None else value
 
 
-class Listener(Section):
+class Origin(Section):
+    """Settings that every source has. Each gives `name` its own type as the default."""
+
+    name: str = Field(min_length=1)
+    party: str = ""  # who speaks in its calls, unless a call says otherwise
+
+    def metadata(self, more: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Return a call's metadata, given what its peer has said."""
+        party = {"party": self.party} if self.party else {}
+        return {**party, **(more or {}), "source": self.name}
+
+
+class Listener(Origin):
     """Settings of a source that takes calls from the network."""
 
     listen: Address
     allow: list[pydantic.IPvAnyNetwork] = Field(default_factory=list)
 
+    def has_secret(self) -> bool:
+        return False
+
     @pydantic.model_validator(mode="after")
     def _guarded(self) -> Self:
-        if not self.listen.is_loopback and not self.allow:
+        if not (self.listen.is_loopback or self.allow or self.has_secret()):
             raise ValueError(
                 f"{self.listen} can be reached from other machines; "
                 "name those that may call, like allow: [192.0.2.10, 192.0.2.64/28]"
@@ -99,7 +115,30 @@ class Listener(Section):
         return self
 
     def admits(self, host: str) -> bool:
-        return not self.allow or any(ipaddress.ip_address(host) in net for net in self.allow)
+        if not self.allow:
+            return True
+        address = ipaddress.ip_address(host.removeprefix("::ffff:"))  # IPv4 on an IPv6 socket
+        return any(address in network for network in self.allow)
+
+
+class Tls(Section):
+    certificate: RelativePath
+    key: RelativePath | None = None  # if it is not in the certificate's file
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(self.certificate, self.key, password="")
+        return context
+
+    @pydantic.model_validator(mode="after")
+    def _loads(self) -> Self:
+        try:
+            self.context()
+        except ssl.SSLError:
+            raise ValueError("it needs a certificate and its unencrypted key, in PEM") from None
+        except OSError as error:
+            raise ValueError(f"cannot read the certificate or key: {error.strerror}") from None
+        return self
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

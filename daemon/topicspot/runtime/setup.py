@@ -26,10 +26,12 @@ NEED_RESTART = ("state_dir", "sources", "sinks", "publish", "http", "second_opin
 def _warm_up(pipeline: Pipeline) -> None:
     """Compile and load every stage now, so that no call waits for it."""
     noise = np.random.default_rng(0).uniform(-0.1, 0.1, (2 * RATE, 1)).astype(np.float32)
-    heard = next(hear_whole(pipeline.listener, [[noise]])).channels[0]
+    heard = next(hear_whole(pipeline.model.recognizer, [[noise]])).channels[0]
     rows = np.full((9, len(pipeline.model.recognizer.phones)), 0.01, np.float32)
     rows[:, 1] = 1
     Screen(pipeline, 0).update([*heard, Heard(rows, np.zeros((9, 2)), 2.0, True)])
+    if pipeline.prompts:
+        pipeline.prompts.heard_in(noise[:RATE, 0], 0)
     if pipeline.model.watchlist:
         pipeline.model.watchlist.keywords.warm_up()
 

@@ -46,4 +46,6 @@ class Status:
         found = [f"events cannot be stored: {self.store.failure}"] if self.store.failure else []
         if time.monotonic() - self.last_tick > _STALLED:
             found.append("the engine has stalled")
+        if self.engine.draining:
+            found.append("the daemon is about to stop")
         return found

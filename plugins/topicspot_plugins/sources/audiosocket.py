@@ -12,14 +12,16 @@ from pydantic import Field
 
 from topicspot.audio.audiosocket import Audio, Ended, Parser, Started
 from topicspot.errors import ProtocolError
-from topicspot.runtime.call import Call
+from topicspot.runtime.call import Leg
 from topicspot.runtime.engine import Engine
 from topicspot.runtime.settings import Address, Duration, HostPort, Listener, Section, cannot_listen
+from topicspot_plugins.sources.ticking import every_tick
 
 log = logging.getLogger(__name__)
 
 
 class AudioSocketSettings(Listener):
+    name: str = "audiosocket"
     listen: Address = HostPort("127.0.0.1", 9092)
     handshake_timeout: Duration = Field(5.0, gt=0)
     idle_timeout: Duration = Field(60.0, gt=0)
@@ -33,10 +35,10 @@ class _Connection(asyncio.Protocol):
     ) -> None:
         self._settings, self._engine, self._connections = settings, engine, connections
         self._parser = Parser()
-        self._call: Call | None = None
+        self._leg: Leg | None = None
         self._name = "a connection"
         self._deadline = time.monotonic() + settings.handshake_timeout
-        self._started = self._had_audio = False
+        self._had_audio = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.Transport)
@@ -53,22 +55,23 @@ class _Connection(asyncio.Protocol):
                 self._handle(event)
         except ProtocolError as error:
             self._end("error", str(error))
-        if self._call and self._call.full and not self._call.end_reason:
+        if self._leg and self._leg.full and not self._leg.end_reason:
             self._transport.pause_reading()
-            self._call.on_room = self._resume
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connections.discard(self)
-        if self._call and not self._call.end_reason:
+        if self._leg and not self._leg.end_reason:
             self._end(
                 "error" if exc else "hangup", "" if self._had_audio else "it brought no audio"
             )
 
-    def check_deadline(self, now: float) -> None:
-        if now > self._deadline and self._transport.is_reading():
-            self._end(
-                "timeout", "no audio came in time" if self._started else "no UUID came in time"
-            )
+    def tend(self, now: float) -> None:
+        if self._leg and not self._transport.is_reading():
+            if not self._leg.full:
+                self._deadline = now + self._settings.idle_timeout
+                self._transport.resume_reading()
+        elif now > self._deadline and not self._transport.is_closing():
+            self._end("timeout", f"no {'audio' if self._leg else 'UUID'} came in time")
 
     def shut_down(self) -> None:
         """Take what the kernel has already received, and end the call."""
@@ -86,23 +89,17 @@ class _Connection(asyncio.Protocol):
         self._deadline = time.monotonic() + self._settings.idle_timeout
         if isinstance(event, Started):
             # A call that the engine refuses is still drained: Asterisk takes a failed write badly.
-            self._started, self._name = True, f"call {event.call_id}"
-            self._call = self._engine.open_call(str(event.call_id), {"source": "audiosocket"})
-        elif self._call:
+            self._name = f"call {event.call_id}"
+            self._leg = self._engine.open_call(str(event.call_id), self._settings.metadata())
+        elif self._leg:
             self._had_audio = True
-            self._call.feed(event.samples(), event.rate)
-        else:
-            self._engine.load.dropped_seconds += len(event.pcm) / 2 / event.rate
-
-    def _resume(self) -> None:
-        self._deadline = time.monotonic() + self._settings.idle_timeout
-        self._transport.resume_reading()
+            self._leg.feed(event.samples(), event.rate)
 
     def _end(self, reason: str, complaint: str = "") -> None:
         if complaint:
             log.warning("ended %s: %s", self._name, complaint)
-        if self._call:
-            self._call.end(reason)
+        if self._leg:
+            self._leg.end(reason)
         self._transport.close()
 
 
@@ -123,19 +120,16 @@ class AudioSocketSource:
             )
         except OSError as error:
             raise cannot_listen("audiosocket", address, error) from None
-        self._watcher = asyncio.create_task(self._watch())
+        self._chores = every_tick(engine, self._tend)
         return f"AudioSocket on {HostPort(*self._server.sockets[0].getsockname()[:2])}"
 
     async def stop(self) -> None:
-        self._watcher.cancel()
+        self._chores.cancel()
         await asyncio.sleep(0.01)  # connections that were just accepted get to introduce themselves
         self._server.close()
         for connection in list(self._connections):
             connection.shut_down()
 
-    async def _watch(self) -> None:
-        while True:
-            await asyncio.sleep(0.5)
-            now = time.monotonic()
-            for connection in list(self._connections):
-                connection.check_deadline(now)
+    def _tend(self, now: float) -> None:
+        for connection in list(self._connections):
+            connection.tend(now)

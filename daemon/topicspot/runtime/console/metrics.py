@@ -27,7 +27,7 @@ class _Metrics(Collector):
         status = self._status
         engine, load = status.engine, status.engine.load
         yield Gauge("topicspot_open_calls", "Calls being screened.", len(engine))
-        yield Gauge("topicspot_load_ratio", "Share of a core that they take.", engine.share)
+        yield Gauge("topicspot_load_ratio", "Share of the cores that they take.", engine.share)
         yield Gauge("topicspot_lag_seconds", "How far the worst call is behind.", load.lag)
         yield Gauge(
             "topicspot_store_up", "1 while events reach the disk.", not status.store.failure
@@ -35,6 +35,8 @@ class _Metrics(Collector):
         yield Gauge("topicspot_sequence", "The last event's number.", status.store.last)
         yield Count("topicspot_audio_seconds", "Audio screened.", load.audio_seconds)
         yield Count("topicspot_dropped_audio_seconds", "Audio not screened.", load.dropped_seconds)
+        yield Gauge("topicspot_workers", "Processes that screen calls.", load.n_workers)
+        yield Count("topicspot_replaced_workers", "Workers that died.", engine.n_replaced)
         calls = {what: status.calls[what] for what in ("started", "ended", "unscreened")}
         yield _by("event", Count, "calls", "Calls.", calls)
         alerts = {topic: status.alerts[topic] for topic in engine.pipeline.model.topics}

@@ -1,8 +1,6 @@
-"""Serves the console, /metrics and /healthz, read-only and on a thread of their own."""
+"""Serves the console, /metrics, /healthz and the dialplan's calls, on a thread of their own."""
 
 import asyncio
-import base64
-import hmac
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -12,27 +10,20 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from topicspot.runtime.config import Http
+from topicspot.runtime.console.control import control_routes
 from topicspot.runtime.console.metrics import registry_of
 from topicspot.runtime.console.view import view
 from topicspot.runtime.settings import HostPort, cannot_listen
 from topicspot.runtime.status import Status
+from topicspot.runtime.tokens import is_secret, token_of
 
 _FILES = {"/": "index.html", "/console.js": "console.js", "/console.css": "console.css"}
+_MOST_BYTES = 1 << 16
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-
-
-def _token_of(request: web.Request) -> bytes:
-    """Programs send a bearer token; a browser asks for it as a password."""
-    scheme, _, value = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "basic":
-        return value.encode(errors="replace")
-    with suppress(ValueError):
-        return base64.b64decode(value).partition(b":")[2]
-    return b""
 
 
 def _names_loopback(request: web.Request) -> bool:
@@ -47,11 +38,16 @@ def _application(settings: Http, status: Status) -> web.Application:
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if not settings.token:
+        if request.path.startswith("/calls/"):
+            if not settings.control_token:
+                raise web.HTTPForbidden(text="Set http.control_token to use this.\n")
+            if not is_secret(token_of(request), settings.control_token):
+                raise web.HTTPUnauthorized(text="Send http.control_token.\n")
+        elif not settings.token:
             if not _names_loopback(request):
                 raise web.HTTPForbidden(text="Use 127.0.0.1 or localhost, or set http.token.\n")
         elif request.path != "/healthz":
-            if not hmac.compare_digest(_token_of(request), settings.token.encode()):
+            if not is_secret(token_of(request), settings.token):
                 raise web.HTTPUnauthorized(headers={"WWW-Authenticate": 'Basic realm="topicspot"'})
         response = await handler(request)
         response.headers.update(_HEADERS)
@@ -74,7 +70,8 @@ def _application(settings: Http, status: Status) -> web.Application:
         )
 
     routes: dict[str, Handler] = {"/state": state, "/metrics": metrics, "/healthz": health}
-    application = web.Application(middlewares=[guard])
+    application = web.Application(middlewares=[guard], client_max_size=_MOST_BYTES)
+    application.add_routes(control_routes(status.engine.notes))
     application.add_routes(
         web.get(*route) for route in (routes | dict.fromkeys(_FILES, file)).items()
     )

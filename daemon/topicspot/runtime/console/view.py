@@ -5,27 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from topicspot.runtime.call import Call
-from topicspot.runtime.screen import Screen
+from topicspot.runtime.lane import Progress
 from topicspot.runtime.status import Status
 
 CHANNELS_SHOWN = 12
 _TOPICS_DRAWN = 3
 
 
-def _name(call: Call, screen: Screen) -> str:
-    return f"{call.call_id} / {screen.channel}" if call.n_channels > 1 else call.call_id
-
-
-def _channel(call: Call, screen: Screen) -> dict[str, Any]:
-    pipeline, history = screen.view()
+def _channel(progress: Progress, channel: int) -> dict[str, Any]:
+    call, (pipeline, history) = progress.call, progress.watch(channel)
     times = [round(time, 1) for time, _ in history]
     scores = np.array([row for _, row in history]).reshape(len(times), len(pipeline.model.topics))
     best = sorted(pipeline.rules, key=lambda topic: -scores[:, topic].max(initial=0))
     return {
-        "name": _name(call, screen),
-        "metadata": dict(call.metadata),
-        "firing": screen.firing,
+        "name": f"{call.call_id} / {channel}" if call.n_channels > 1 else call.call_id,
+        "metadata": call.facts(channel),
+        "firing": progress.firing(channel),
         "times": times,
         "scores": {
             pipeline.model.topics[t]: scores[:, t].round(3).tolist() for t in best[:_TOPICS_DRAWN]
@@ -37,11 +32,13 @@ def view(status: Status, search: str) -> dict[str, Any]:
     """Channels with a raised alert come first, then the oldest."""
     pipeline, peaks = status.engine.pipeline, list(status.recent_peaks)
     found = [
-        (call, screen)
-        for call, screen in status.engine.screens()
-        if search.casefold() in " ".join([call.call_id, *call.metadata.values()]).casefold()
+        (each, channel)
+        for each in status.engine.progress()
+        if search.casefold()
+        in " ".join([each.call.call_id, *each.call.facts().values()]).casefold()
+        for channel in range(each.call.n_channels)
     ]
-    shown = heapq.nsmallest(CHANNELS_SHOWN, found, key=lambda pair: not pair[1].firing)
+    shown = heapq.nsmallest(CHANNELS_SHOWN, found, key=lambda pair: not pair[0].firing(pair[1]))
     topics = []
     for topic, rule in pipeline.rules.items():
         name = pipeline.model.topics[topic]
@@ -62,7 +59,7 @@ def view(status: Status, search: str) -> dict[str, Any]:
         "alerts_raised": sum(list(status.alerts.values())),
         "unscreened": status.calls["unscreened"],
         "matching": len(found),
-        "channels": [_channel(call, screen) for call, screen in shown],
+        "channels": [_channel(*pair) for pair in shown],
         "alerts": list(status.recent_alerts),
         "recent_calls": len(peaks),
         "topics": topics,

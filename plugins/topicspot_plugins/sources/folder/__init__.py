@@ -1,0 +1,1 @@
+"""Voicemail spools and folders of recordings."""

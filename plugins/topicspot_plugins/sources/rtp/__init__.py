@@ -1,0 +1,1 @@
+"""RTP: bare, and for SIPREC."""

@@ -1,0 +1,1 @@
+"""Calls over WebSocket: Twilio, Asterisk, and plain PCM."""

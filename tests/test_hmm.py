@@ -10,10 +10,11 @@ import scipy.linalg
 import scipy.signal
 import scipy.stats
 
-from conftest import cut_at_random, quiet
+from conftest import cut_at_random, json_lines, quiet, topicspot
 from test_recognizer import LEAVING, heard_in
 from topicspot.audio import RATE
 from topicspot.audio.pieces import Cutter
+from topicspot.cli.demo import CALLS
 from topicspot.errors import TopicspotError
 from topicspot.recognizer.base import load_recognizer
 from topicspot.recognizer.english.pronounce import pronounce
@@ -61,6 +62,15 @@ def test_it_hears_what_was_said_at_any_level(hmm, speech):
         rows = rows_of(hmm, speech["leaving"] * np.float32(gain))
         np.testing.assert_allclose(rows.sum(1), 1, atol=1e-4)
         assert Profile.measure([(rows, said)]).error < 0.55
+
+
+def test_commands_find_it_by_name_and_by_folder():
+    shipped, copy = (
+        json_lines(topicspot("phones", CALLS / "leaving.opus", "--recognizer", name, "--json"))
+        for name in ("hmm", f"hmm:{SHIPPED}")
+    )
+    assert len(shipped[0]["phones"]) > 60
+    assert shipped == copy
 
 
 def test_the_incremental_decoder_agrees_with_hmmlearn(hmm, frames):

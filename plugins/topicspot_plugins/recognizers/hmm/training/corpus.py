@@ -65,7 +65,7 @@ class Corpus:
 
 def first_minutes(utterances: Sequence[Utterance], minutes: float) -> Sequence[Utterance]:
     ends = np.cumsum([utterance.n_frames for utterance in utterances])
-    return utterances[: np.searchsorted(ends, minutes * 60 * FRAMES_PER_SECOND) + 1]
+    return utterances[: int(np.searchsorted(ends, minutes * 60 * FRAMES_PER_SECOND)) + 1]
 
 
 def read_entries(table: Path, skip: Callable[[str, object], None]) -> list[Entry]:
@@ -156,7 +156,7 @@ def _utterance(entry: Entry, language: Language, samples: Floats) -> Utterance:
         raise TopicspotError("it has no words that can be pronounced")
     if N_STATES * n_said > len(cepstra):
         raise TopicspotError(f"{n_said} phonemes do not fit in the speech that it holds")
-    lengths = (np.diff(bounds)[:, None] + (2, 0, 1)) // N_STATES
+    lengths = np.add.outer(np.diff(bounds), (2, 0, 1)) // N_STATES
     padded = np.pad(cepstra, ((REACH, REACH), (0, 0)), "edge")
     return Utterance(entry.speaker, padded, np.array(script), phones, lengths)
 

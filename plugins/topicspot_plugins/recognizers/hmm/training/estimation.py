@@ -37,7 +37,7 @@ def sums_by(labels: Ints, n_groups: int, values: Floats) -> Floats:
 
 def smoothed(counts: Floats, covariances: Floats, broader: Floats) -> Floats:
     share = (counts / (counts + SMOOTHING))[..., None, None]
-    return share * covariances + (1 - share) * broader
+    return np.asarray(share * covariances + (1 - share) * broader)
 
 
 def shares_of(terms: Floats, coefficients: Floats) -> Floats:

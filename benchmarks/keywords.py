@@ -11,7 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -53,6 +53,10 @@ class Clip:
     words: list[str]
     heard: list[Heard]
     seconds: float
+
+    @cached_property
+    def sounds(self) -> Counter[tuple[int, ...]]:
+        return Counter(map(_sound, self.words))
 
 
 class Bench:
@@ -130,8 +134,8 @@ class Bench:
         print(f"{rate:.3f} false alarms a keyword an hour in {hours_of(clips):.1f} h: {wrong}")
 
     def strength(self) -> None:
-        for name in ("read-speech", "bank-calls"):
-            words, clips = self.words(name, 2, 3), self.clips(name)
+        for name, least in (("read-speech", 3), ("bank-calls", 3), ("ten-topics", 10)):
+            words, clips = self.words(name, 2, least), self.clips(name)
             hits = self.spot(words, clips)
             (scores, right, _), owners = judge(hits, clips), np.array([hit[0] for hit in hits])
             measured = [
@@ -239,13 +243,11 @@ _sound = cache(pronounce_word)
 
 def mentions(word: str, clip: Clip) -> int:
     """Words that sound the same count as one."""
-    sound = _sound(word)
-    return sum(_sound(each) == sound for each in clip.words)
+    return clip.sounds[_sound(word)]
 
 
 def n_mentions(words: Sequence[str], clips: Sequence[Clip]) -> int:
-    counts = Counter(_sound(word) for clip in clips for word in clip.words)
-    return sum(counts[_sound(word)] for word in words)
+    return sum(mentions(word, clip) for word in words for clip in clips)
 
 
 def judge(hits: Hits, clips: Sequence[Clip]) -> tuple[Floats, Bools, Bools]:
@@ -255,12 +257,15 @@ def judge(hits: Hits, clips: Sequence[Clip]) -> tuple[Floats, Bools, Bools]:
     """
     scores, taken = np.array([score for *_, score in hits]), Counter[tuple[str, int]]()
     right, other_form = np.zeros((2, len(hits)), bool)
+    forms = {}
     for at in np.argsort(-scores):
         word, clip, _ = hits[at]
         taken[word, clip] += 1
         right[at] = taken[word, clip] <= mentions(word, clips[clip])
-        others = (other for other in clips[clip].words if other != word)
-        other_form[at] = any(other.startswith(word) or other + "s" == word for other in others)
+        if taken[word, clip] == 1:
+            others = (other for other in clips[clip].words if other != word)
+            forms[word, clip] = any(o.startswith(word) or o + "s" == word for o in others)
+        other_form[at] = forms[word, clip]
     return scores, right, other_form
 
 

@@ -1,11 +1,13 @@
 import logging
 import pickle
+import signal
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from conftest import quiet
+from harness import data_of, running, write_config
 from topicspot.errors import TopicspotError
 from topicspot.keywords.spotter import Keywords, Spotter
 from topicspot.keywords.strength import WEAK, strength_of
@@ -84,7 +86,8 @@ def test_terms_are_spelt_normally_or_as_phonemes(recognizer, text, phones):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        *((text, "too short") for text in ("", "//", "a", "?!", "возврат")),
+        *((text, "too short") for text in ("", "//", "a", "?!")),
+        ("refund возврат", "not English"),
         ("/r ee f/", "'ee' is not a phoneme"),
         ("refund " * 12, "over 64 phonemes"),
         ("x" * 301, "over 300 characters"),
@@ -227,6 +230,21 @@ def test_keywords_are_reloaded_in_mid_call_and_the_topics_forget_nothing(tmp_pat
     assert "b" in [alert.topic for alert in screen.update(parts[8:])]
     np.testing.assert_array_equal(screen.view()[1][-1][1][:8], unchanged.view()[1][-1][1][:8])
     assert pickle.loads(pickle.dumps(new.model.watchlist)) == new.model.watchlist
+
+
+def test_a_daemon_runs_on_keywords_alone_and_reloads_them(tmp_path, speech):
+    def config(keyword):
+        return write_config(tmp_path, model="none", workers=2, topics={"a": {"keywords": keyword}})
+
+    with running(config("contract")) as daemon:
+        for keyword in ("contract", "children"):
+            calls = [daemon.play(speech[name]) for name in ("leaving", "small-talk")]
+            events = daemon.events(2)
+            (alert,) = (each for call in calls for each in data_of(events, "alert.raised", call))
+            assert [item["text"] for item in alert["evidence"]] == [keyword]
+            config("children")
+            daemon.process.send_signal(signal.SIGHUP)
+            daemon.logged("reloaded")
 
 
 @pytest.mark.parametrize(

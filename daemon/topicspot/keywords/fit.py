@@ -38,7 +38,8 @@ class _Speech:
 
     def __init__(self, profile: Profile) -> None:
         vocabulary, heard = load_vocabulary(), profile.posteriors[:, 0] < 1
-        tree, row_of = build_tree(vocabulary, {}), np.cumsum(heard) - heard
+        tree = build_tree(vocabulary, {})
+        row_of: Ints = np.cumsum(heard) - heard
         self.posteriors = profile.posteriors[heard]
         self.hours = np.count_nonzero(profile.said) / _PHONES_AN_HOUR
         self.gaps = np.zeros(heard.sum() + 1)

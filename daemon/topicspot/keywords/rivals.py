@@ -92,9 +92,9 @@ def _weigh(
     end: int,
     closed: bool,
 ) -> tuple[float, float]:
-    odds, density = np.inf, 0.0
+    odds, density, nothing = np.inf, 0.0, 0 * first  # a literal 0 would compile a second copy
     for barred in nodes:  # a phrase is as doubtful as its most doubtful word
-        logs, last, n_words, rivals = _forward(tree, search, rows, np.int64(0), barred, closed)
+        logs, last, n_words, rivals = _forward(tree, search, rows, nothing, barred, closed)
         after = _forward(tree, search, rows[end:], words[-1], barred, closed)[3]
         own = logs[first] + np.log(_lift(tree, last[first], words[0])) + after
         odds, density = min(odds, own - rivals), n_words[first + 1 : end + 1].mean()

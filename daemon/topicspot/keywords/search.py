@@ -32,9 +32,12 @@ def _best(scores: Floats, count: int) -> Ints:
 
 
 def _found(index: Index, rows: Ints, times: Floats, scores: Floats) -> list[Found]:
-    columns = index.channel_of(rows).tolist(), times.round(2).tolist(), scores.tolist()
+    names = (index.channels[at] for at in index.channel_of(rows))
     found = [
-        Found(*index.channels[at], *span, score) for at, span, score in zip(*columns, strict=True)
+        Found(path, channel, start, end, float(score))
+        for (path, channel), (start, end), score in zip(
+            names, times.round(2).tolist(), scores, strict=True
+        )
     ]
     return sorted(found, key=lambda each: -each.score)
 

@@ -62,6 +62,8 @@ def _as_phonemes(text: str, recognizer: Recognizer) -> Word | None:
 
 
 def _english(text: str) -> list[Word]:
+    if any(letter.isalpha() and not spoken_words(letter) for letter in text):
+        raise TopicspotError(f"{text!r} has letters that are not English; write it as it sounds")
     words = []
     for word in spoken_words(text):
         known = tuple(dict.fromkeys(listed(word.lower())))

@@ -36,7 +36,8 @@ class Screen:
             self._tracker = Tracker(trained)
             for part in self._recent:
                 self._tracker.update(part)
-        self._scores = self._peaks = np.zeros(len(pipeline.model.topics))
+        self._scores: Floats = np.zeros(len(pipeline.model.topics))
+        self._peaks: Floats = self._scores
         self._watch = Watch(watchlist) if watchlist else None
         if self._watch:
             for part in self._recent:

@@ -65,7 +65,7 @@ class KeywordScorer:
         return weighted_sum(vector.ids, vector.counts.clip(max=1), self.weights)
 
     def pull(self, ids: Ints, topic: int) -> Floats:
-        return self.weights[ids, topic]
+        return np.asarray(self.weights[ids, topic])
 
 
 class Blend(NamedTuple):

@@ -1,7 +1,11 @@
-"""Loads a real daemon over AudioSocket on loopback.
+"""Loads a real daemon on loopback. It gets the last core, and the callers get the first.
 
-python benchmarks/daemon.py live CALLS    so many calls of unbroken speech, in real time, for 30 s
-python benchmarks/daemon.py soak          10,000 short calls beside one that is 24 hours long
+python benchmarks/daemon.py live CALLS [--source KIND] [--turns] [--model FILE]
+    so many calls in real time for 20 s; with --turns they speak 40% of the time
+python benchmarks/daemon.py cores [--model FILE]
+    how fast one worker on one core, and two on two, get through calls that are sent at full speed
+python benchmarks/daemon.py soak
+    10,000 short calls beside one that is 24 hours long
 """
 
 import argparse
@@ -12,36 +16,45 @@ import sys
 import tempfile
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from socket import create_connection, socket
 
 import numpy as np
 import zmq
+from callers import CALLERS, AudioSocket
 
-from topicspot.audio.audiosocket import AUDIO, CALL_ID, message, pcm_of
+from topicspot.arrays import Floats
 from topicspot.audio.files import read_blocks
 from topicspot.cli.demo import CALLS, wait_until_ready
+from topicspot.evaluation.capacity import in_turns
 from topicspot.runtime.settings import HostPort
 
-CONFIG = """
-sources: [{type: audiosocket, listen: "127.0.0.1:0"}]
-publish: {bind: "tcp://127.0.0.1:0"}
-"""
+ANY_PORT = "127.0.0.1:0"
+CONFIG = {
+    "sources": [
+        {"type": "audiosocket", "listen": ANY_PORT},
+        {"type": "rtp", "listen": ANY_PORT, "idle_timeout": 2},
+        {"type": "websocket", "listen": ANY_PORT},
+    ],
+    "publish": {"bind": f"tcp://{ANY_PORT}"},
+}
+ALL_TALK = ("leaving", "small-talk", "stolen-card", "late-parcel")
+
+
+def speech(*names: str) -> Floats:
+    return np.concatenate([b[:, 0] for name in names for b in read_blocks(CALLS / f"{name}.opus")])
 
 
 def packets(*names: str) -> list[bytes]:
-    pcm = b"".join(pcm_of(block) for name in names for block in read_blocks(CALLS / f"{name}.opus"))
-    return [message(AUDIO, pcm[at : at + 320]) for at in range(0, len(pcm) - 320, 320)]
+    return AudioSocket.prepare(speech(*names))
 
 
 class Daemon:
     def __init__(self, process: "subprocess.Popen[str]") -> None:
         where = wait_until_ready(process)
         threading.Thread(target=process.stderr.read, daemon=True).start()
-        self.address, self.proc = HostPort.parse(where["AudioSocket"]), Path(f"/proc/{process.pid}")
+        self._where, self.proc = where, Path(f"/proc/{process.pid}")
         self.events: dict[str, list[tuple[float, dict]]] = {}
         subscriber = zmq.Context.instance().socket(zmq.SUB)
         subscriber.subscribe(b"")
@@ -58,10 +71,8 @@ class Daemon:
     def of(self, kind: str) -> list[tuple[float, dict]]:
         return self.events.setdefault(kind, [])
 
-    def dial(self, number: int) -> socket:
-        link = create_connection(self.address)
-        link.sendall(message(CALL_ID, uuid.UUID(int=number).bytes))
-        return link
+    def address(self, source: str = "AudioSocket") -> HostPort:
+        return HostPort.parse(self._where[source])
 
     def wait_for_calls(self, count: int) -> None:
         deadline = time.monotonic() + 600
@@ -82,52 +93,77 @@ class Daemon:
 
 
 @contextmanager
-def started() -> Iterator[Daemon]:
+def started(model: Path | None, cores: set[int]) -> Iterator[Daemon]:
     with tempfile.TemporaryDirectory() as folder:
-        (config := Path(folder, "daemon.yaml")).write_text(CONFIG)
-        command = [sys.executable, "-m", "topicspot", "run", "-c", config]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        settings = CONFIG | {"model": model and str(model.resolve())}
+        (config := Path(folder, "daemon.yaml")).write_text(json.dumps(settings))
+        command = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, "-m", "topicspot"]
+        with subprocess.Popen(
+            [*command, "run", "-c", config], stderr=subprocess.PIPE, text=True
+        ) as process:
             try:
-                os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
-                os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
                 yield Daemon(process)
             finally:
                 process.kill()
 
 
-def live(daemon: Daemon, n_calls: int, seconds: int = 30) -> None:
-    talk = packets("leaving", "small-talk", "stolen-card", "late-parcel")
-    idle, links = daemon.megabytes(), []
-    cpu, began, ramp = 0.0, time.monotonic(), 100  # the calls come in over two seconds
-    joined = np.arange(n_calls) * ramp // n_calls
+def live(
+    daemon: Daemon, kind: type[AudioSocket], n_calls: int, turns: bool, seconds: int = 20
+) -> None:
+    samples = speech(*ALL_TALK)
+    talk = kind.prepare(in_turns(samples) if turns else samples)
+    idle, callers, starts = daemon.megabytes(), [], {}
+    cpu, began, ramp = 0.0, time.monotonic(), 150  # the calls come in over three seconds
     for tick in range(50 * seconds + ramp):
         time.sleep(max(began + (tick + 1) / 50 - time.monotonic(), 0))
-        links += [daemon.dial(n) for n in np.flatnonzero(joined == tick).tolist()]
-        for number, link in enumerate(links):
-            link.sendall(talk[(tick + 37 * number) % len(talk)])
+        while len(callers) < min((tick + 1) * n_calls // ramp, n_calls):
+            callers.append(kind(daemon.address(kind.source)))
+            starts[callers[-1].name] = began + tick / 50
+        for number, caller in enumerate(callers):
+            caller.send(talk[(tick + 37 * number) % len(talk)])
         if tick == ramp:
             cpu = daemon.cpu_seconds()
     share, each = (daemon.cpu_seconds() - cpu) / seconds, (daemon.megabytes() - idle) / n_calls
-    for link in links:
-        link.close()
+    ended = time.monotonic()
+    for caller in callers:
+        caller.close()
     daemon.wait_for_calls(n_calls)
     delays = [
-        when - began - joined[uuid.UUID(data["call_id"]).int] / 50 - data["offset_seconds"]
+        when - starts[data["metadata"].get("sender", data["call_id"])] - data["offset_seconds"]
         for when, data in daemon.of("alert.raised")
+        if when < ended
     ]
+    sent = sum(began + seconds + ramp / 50 - start for start in starts.values())
+    screened = sum(data["seconds"] for _, data in daemon.of("call.ended"))
     print(
-        f"{n_calls} calls, {len(daemon.of('call.unscreened'))} unscreened: {share:.0%} of a core, "
+        f"{n_calls} calls, {len(daemon.of('call.unscreened'))} unscreened, "
+        f"{screened / sent:.2%} of the audio screened: {share:.0%} of a core, "
         f"{idle:.0f} MB + {each:.2f} MB a call; 99% of alerts in {np.quantile(delays, 0.99):.2f} s"
     )
 
 
+def throughput(daemon: Daemon, n_calls: int = 200) -> float:
+    """Return how many times real time the daemon manages."""
+    talk = b"".join(packets(*ALL_TALK))
+    callers, began = [AudioSocket(daemon.address()) for _ in range(n_calls)], time.monotonic()
+    for at in range(0, len(talk), 100_000):
+        for caller in callers:
+            caller.send(talk[at : at + 100_000])
+    for caller in callers:
+        caller.close()
+    daemon.wait_for_calls(n_calls)
+    return sum(data["seconds"] for _, data in daemon.of("call.ended")) / (time.monotonic() - began)
+
+
 def soak(daemon: Daemon) -> None:
-    talk, silence = b"".join(packets("small-talk")), message(AUDIO, bytes(320))
+    talk, silence = b"".join(packets("small-talk")), AudioSocket.prepare(np.zeros(160))[0]
     minute = talk + silence * (3000 - len(talk) // len(silence))
     short = b"".join(packets("late-parcel")[:250])
 
+    longest = AudioSocket(daemon.address())
+
     def long_call() -> None:
-        with daemon.dial(0) as link:
+        with longest.link as link:
             for _ in range(24 * 60):
                 link.sendall(minute)
             link.sendall(b"".join(packets("stolen-card")))
@@ -135,7 +171,7 @@ def soak(daemon: Daemon) -> None:
     print("at the start:", daemon.footprint())
     threading.Thread(target=long_call, daemon=True).start()
     for number in range(1, 10_001):
-        with daemon.dial(number) as link:
+        with AudioSocket(daemon.address()).link as link:
             link.sendall(short)
         daemon.wait_for_calls(number - 100)
         if number % 2000 == 0:
@@ -143,19 +179,33 @@ def soak(daemon: Daemon) -> None:
     daemon.wait_for_calls(10_001)
     print("at the end:", daemon.footprint(), f"and {len(daemon.of('call.unscreened'))} unscreened")
     for _, data in daemon.of("alert.raised"):
-        if uuid.UUID(data["call_id"]).int == 0:
+        if data["call_id"] == longest.name:
             print(
                 f"the long call raised {data['topic']} after {data['offset_seconds'] / 3600:.3f} h"
             )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["live", "soak"])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("what", choices=["live", "cores", "soak"])
     parser.add_argument("calls", nargs="?", type=int, default=400)
-    arguments = parser.parse_args()
-    with started() as daemon:
-        live(daemon, arguments.calls) if arguments.what == "live" else soak(daemon)
+    parser.add_argument("--source", choices=CALLERS, default="audiosocket")
+    parser.add_argument("--turns", action="store_true")
+    parser.add_argument("--model", type=Path)
+    arguments, cores = parser.parse_args(), sorted(os.sched_getaffinity(0))
+    if arguments.what == "cores":
+        for count in (1, 2):
+            with started(arguments.model, set(cores[-count:])) as daemon:
+                print(f"{count} of the cores: {throughput(daemon):.0f} times real time")
+        return
+    os.sched_setaffinity(0, cores[:1])
+    with started(arguments.model, {cores[-1]}) as daemon:
+        if arguments.what == "soak":
+            soak(daemon)
+        else:
+            live(daemon, CALLERS[arguments.source], arguments.calls, arguments.turns)
 
 
 if __name__ == "__main__":

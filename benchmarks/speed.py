@@ -1,9 +1,9 @@
-"""`topicspot scan` beside whisper-tiny, on the same mu-law WAV files and the same core.
+"""`topicspot scan` beside whisper-tiny and PocketSphinx, on the same mu-law WAV files and core.
 
-python benchmarks/speed.py DATA MODEL      needs `pip install faster-whisper transformers torch`
+python benchmarks/speed.py DATA MODEL...      needs the train extra and `pip install faster-whisper`
 
-topicspot is timed as a whole command, start-up included. The peer is timed with its model loaded,
-on every tenth file, and without the text classifier that it would also need.
+topicspot is timed as a whole command, start-up included. The peers are timed with their models
+loaded, on a part of the files. Whisper's text goes through a classifier, whose time is included.
 """
 
 import argparse
@@ -13,29 +13,38 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pocketsphinx
 import soundfile
 import soxr
 from ctranslate2.converters import TransformersConverter
 from faster_whisper import WhisperModel
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
+from topicspot.arrays import Floats
 from topicspot.audio import RATE
+from topicspot.audio.audiosocket import pcm_of
 from topicspot.audio.files import read_blocks
-from topicspot.runtime.config import Config
-from topicspot.runtime.engine import Engine
-from topicspot.runtime.pipeline import Pipeline
+
+Peer = Callable[[Floats], object]  # hears 16 kHz samples
 
 
-def as_mu_law(source: Path, folder: Path) -> list[Path]:
-    """Convert fold 0."""
+def rows_of(table: Path) -> list[dict[str, str]]:
+    with table.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def as_mu_law(source: Path, folder: Path, folds: str) -> list[Path]:
     folder.mkdir()
-    with (source / "calls.csv").open(newline="") as file:
-        paths = [source / row["path"] for row in csv.DictReader(file) if row["fold"] == "0"]
-    for path in paths:
-        samples = np.concatenate(list(read_blocks(path)))
-        soundfile.write(folder / f"{path.stem}.wav", samples, RATE, "ULAW")
+    for row in rows_of(source / "calls.csv"):
+        if row["fold"] in folds:
+            samples = np.concatenate(list(read_blocks(source / row["path"])))
+            soundfile.write(folder / f"{Path(row['path']).stem}.wav", samples, RATE, "ULAW")
     return sorted(folder.iterdir())
 
 
@@ -43,60 +52,78 @@ def seconds_of(paths: list[Path]) -> float:
     return sum(soundfile.info(path).duration for path in paths)
 
 
-def time_scan(paths: list[Path], model: Path) -> float:
+def time_scan(paths: list[Path], model: Path, cores: list[int]) -> float:
+    command = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, "-m", "topicspot"]
     began = time.perf_counter()
-    command = [sys.executable, "-m", "topicspot", "scan", "--json", "--model", model, *paths]
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(
+        [*command, "scan", "--json", "-m", model, *paths], stdout=subprocess.DEVNULL, check=True
+    )
     return time.perf_counter() - began
 
 
-def time_peer(paths: list[Path], peer: WhisperModel) -> float:
+def speed_of(peer: Peer, paths: list[Path]) -> float:
     began = time.perf_counter()
     for path in paths:
-        samples = soxr.resample(soundfile.read(path, dtype="float32")[0], RATE, 16000)
+        peer(soxr.resample(soundfile.read(path, dtype="float32")[0], RATE, 16000))
+    return seconds_of(paths) / (time.perf_counter() - began)
+
+
+def whisper_pipeline(whisper: WhisperModel, source: Path) -> Peer:
+    """The classifier learns from the transcripts of the other folds that come with the data."""
+    texts = {row["path"]: row["text"] for row in rows_of(source / "whisper-tiny.csv")}
+    rows = [row for row in rows_of(source / "calls.csv") if row["fold"] != "0"]
+    classifier = make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC())
+    classifier.fit([texts[row["path"]] for row in rows], [row["topic"] for row in rows])
+
+    def hear(samples: Floats) -> object:
         options = {"beam_size": 1, "temperature": 0, "without_timestamps": True}
-        list(peer.transcribe(samples, language="en", **options)[0])
-    return time.perf_counter() - began
+        segments = whisper.transcribe(samples, language="en", **options)[0]
+        return classifier.decision_function([" ".join(segment.text for segment in segments)])
+
+    return hear
 
 
-def stages(paths: list[Path], model: Path) -> str:
-    """Feed 100 calls to the engine a fifth of a second at a time, as the daemon does."""
-    engine = Engine(Pipeline.of(Config(model=model)), 1000)
-    talk = np.concatenate([block for path in paths[:100] for block in read_blocks(path)])
-    calls = [(engine.open_call("", {}), part) for part in np.array_split(talk, 100)]
-    for tick, at in enumerate(range(0, len(talk) // 100, RATE // 5)):
-        if tick == 20:  # everything is loaded by now
-            engine.load.stage_seconds, engine.load.audio_seconds = {}, 0
-        for call, samples in calls:
-            call.feed(samples[at : at + RATE // 5])
-        engine.tick()
-    each = engine.load.stage_seconds.items()
-    return ", ".join(
-        f"{name} {1e6 * spent / engine.load.audio_seconds:.0f}" for name, spent in each
-    )
+def sphinx_words() -> Peer:
+    decoder = pocketsphinx.Decoder(loglevel="FATAL")
+
+    def hear(samples: Floats) -> object:
+        decoder.start_utt()
+        decoder.process_raw(pcm_of(samples), full_utt=True)
+        decoder.end_utt()
+        return decoder.hyp()
+
+    return hear
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("model", type=Path)
-    arguments = parser.parse_args()
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    parser.add_argument("models", type=Path, nargs="+")
+    arguments, cores = parser.parse_args(), sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[-1:])
     with tempfile.TemporaryDirectory() as scratch:
         converter = TransformersConverter("openai/whisper-tiny", copy_files=["tokenizer.json"])
         converted = converter.convert(f"{scratch}/peer", quantization="int8")
-        peer = WhisperModel(converted, compute_type="int8", cpu_threads=1)
-        for name in ("ten-topics", "bank-calls"):
-            paths = as_mu_law(arguments.data / name, Path(scratch, name))
-            one = min(time_scan(paths[:1], arguments.model) for _ in range(2))
-            ours = seconds_of(paths) / time_scan(paths, arguments.model)
-            theirs = seconds_of(paths[::10]) / time_peer(paths[::10], peer)
+        whisper = WhisperModel(converted, compute_type="int8", cpu_threads=1)
+        # About three hours of each, with one file in so many for each peer.
+        for name, folds, strides in (
+            ("ten-topics", "0", (10, 100)),
+            ("bank-calls", "01234", (25, 100)),
+        ):
+            paths = as_mu_law(source := arguments.data / name, Path(scratch, name), folds)
+            theirs = speed_of(whisper_pipeline(whisper, source), paths[:: strides[0]])
+            sphinx, seconds = speed_of(sphinx_words(), paths[:: strides[1]]), seconds_of(paths)
             print(
-                f"{name}: {ours:.0f} x real time, the peer {theirs:.1f}: {ours / theirs:.1f} to 1"
+                f"{name}, {seconds / 3600:.1f} h: whisper-tiny {theirs:.1f} times real time, PocketSphinx {sphinx:.1f}"
             )
-            print(
-                f"  one file: {one:.2f} s; microseconds a second: {stages(paths, arguments.model)}"
-            )
+            for model in arguments.models:
+                one = min(time_scan(paths[:1], model, cores[-1:]) for _ in range(2))
+                ours, both = (seconds / time_scan(paths, model, cores[-n:]) for n in (1, 2))
+                print(
+                    f"  {model.name}: {ours:.0f}, or {ours / theirs:.1f} times whisper-tiny;",
+                    end=" ",
+                )
+                print(f"{both:.0f} on two cores; one file in {one:.2f} s")
 
 
 if __name__ == "__main__":

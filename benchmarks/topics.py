@@ -10,14 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from callers import mu_law_packets, rtp_packet
 
+from topicspot.arrays import Floats
 from topicspot.audio import RATE
 from topicspot.audio.files import read_blocks
 from topicspot.evaluation.figures import cells, figures
 from topicspot.evaluation.trials import Trial, try_model
 from topicspot.recognizer.base import load_recognizer
 from topicspot.recognizer.cache import RecognitionCache
+from topicspot.recognizer.recordings import hear_whole
+from topicspot.runtime.call import Call
 from topicspot.runtime.config import Config
+from topicspot.runtime.engine import TICK
+from topicspot.runtime.load import Load
+from topicspot.runtime.notes import Note
 from topicspot.runtime.opinion import WINDOW, Reviewer
 from topicspot.runtime.pipeline import Pipeline
 from topicspot.runtime.scan import scan_files
@@ -26,8 +33,11 @@ from topicspot.topics.examples import Example, read_examples
 from topicspot.topics.lessons import Lesson, hear_examples
 from topicspot.topics.model import TopicModel
 from topicspot.topics.training import topics_of, train
+from topicspot_plugins.sources.rtp.packet import STATIC, parse
+from topicspot_plugins.sources.rtp.source import RtpSettings
+from topicspot_plugins.sources.rtp.stream import RtpStream
 
-PARTS = ("all", "text", "5", "10", "unrelated", "burst", "opinion")
+PARTS = ("all", "text", "5", "10", "unrelated", "burst", "opinion", "loss")
 
 
 class Bank:
@@ -122,6 +132,38 @@ class Bank:
             kind = "right" if right else "false"
             print(f"of {len(each)} {kind} alerts in {len(held)} calls, {each.count(False)} vetoed")
 
+    def loss(self) -> None:
+        """Send every call through the RTP source's buffer, with and without loss and jitter."""
+        models, rng = {fold: self.model(fold) for fold in "01234"}, np.random.default_rng(0)
+        for loss, jitter in ((0, 0), (0.05, 0.06)):
+            calls = ([over_rtp(e.audio, loss, jitter, rng)] for e in self.examples)
+            right = 0
+            for example, heard in zip(
+                self.examples, hear_whole(self.recognizer, calls), strict=True
+            ):
+                screen = Screen(Pipeline.of(Config(), models[example.fold]), 0)
+                screen.update(heard.channels[0])
+                right += max(screen.peaks, key=screen.peaks.get) == example.topic
+            print(
+                f"{loss:.0%} loss, {1000 * jitter:.0f} ms of jitter: {right / len(self.examples):.1%}"
+            )
+
+
+def over_rtp(path: Path, loss: float, jitter: float, rng: np.random.Generator) -> Floats:
+    """Each packet is late by up to twice `jitter`, and is seen at the daemon's next tick."""
+    payloads = mu_law_packets(np.concatenate(list(read_blocks(path)))[:, 0])
+    arrivals = 0.02 * np.arange(len(payloads)) + rng.uniform(0, 2 * jitter, len(payloads))
+    call, now = Call(Note([]), {}, [1], Load()), 1.0
+    stream = RtpStream(call.legs[0], STATIC, RtpSettings().jitter)
+    for number in np.argsort(arrivals).tolist():
+        while now < 1 + arrivals[number]:
+            stream.release(now)
+            now += TICK
+        if rng.random() >= loss:
+            stream.put(parse(rtp_packet(number, payloads[number])), now)
+    stream.end("hangup", now)
+    return call.take(call.ready(now))
+
 
 def a_few(count: int) -> Callable[[list[Example]], list[Example]]:
     rng = np.random.default_rng(count)
@@ -143,7 +185,7 @@ def main() -> None:
     arguments = parser.parse_intermixed_args()
     bank = Bank(arguments.data, arguments.recognizer, arguments.cache)
     for part in arguments.parts:
-        if part in ("unrelated", "burst", "opinion"):
+        if part in ("unrelated", "burst", "opinion", "loss"):
             getattr(bank, part)()
         elif part.isdigit():
             bank.five_fold(f"{part} examples a topic", a_few(int(part)))

@@ -2,8 +2,12 @@
 
 # model: topics.model           # from `topicspot train`; the bundled topics if left out
 
-sources:
+sources:                        # see docs/sources
   - {type: audiosocket, listen: "127.0.0.1:9092"}
+  # - {type: rtp, listen: "127.0.0.1:40000"}
+  # - {type: websocket, listen: "127.0.0.1:9093"}
+  # - {type: siprec, listen: "127.0.0.1:5070"}
+  # - {type: folder, path: /var/spool/asterisk/voicemail}
 
 publish:
   bind: tcp://127.0.0.1:5556

@@ -146,12 +146,12 @@ def test_a_channel_stays_small_and_remembers_its_speaker_over_a_pause(hmm, speec
     stream = PhoneStream(hmm)
     stream.feed(np.tile(speech["leaving"][int(3.5 * RATE) : int(6.5 * RATE)], 10)[:, None])
     hear(hmm, [stream])
-    stretch = stream.channels[0].state.stretch
+    stretch = stream.channels[0].stretch.state.stretch
     assert len(stretch.decoder.path()[0]) == len(stretch.scores[0]) < 60
     stream.feed(quiet(4)[:, None])
     hear(hmm, [stream])
-    assert stream.channels[0].state.stretch is None
-    assert np.ptp(stream.channels[0].state.fits) > 0
+    assert stream.channels[0].stretch.state.stretch is None
+    assert np.ptp(stream.channels[0].stretch.state.fits) > 0
 
 
 @pytest.mark.parametrize("n_frames", [1, 2, 3, 30, 109, 110, 111, 131])

@@ -25,10 +25,13 @@ def distil(
             help="Adapt this network. Without it, training starts from whisper-tiny.",
         ),
     ] = None,
+    shrink: Annotated[
+        bool, typer.Option("--shrink", help="First cut it down to the size of fast.")
+    ] = False,
     minutes: Annotated[float, typer.Option(min=0.01, help="How long the student trains.")] = 30,
     learning_rate: Annotated[
         float | None,
-        typer.Option(min=0, help="The peak. [default: 1e-4 with --start, 6e-4 without]"),
+        typer.Option(min=0, help="The peak. [default: 1e-4 with --start alone, or else 6e-4]"),
     ] = None,
     sounds: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Noise and music, without speech.")
@@ -49,5 +52,5 @@ def distil(
 
     with ExitStack() as stack:
         work = work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        run_recipe(corpus, output, work, start, sounds, minutes, learning_rate)
+        run_recipe(corpus, output, work, start, sounds, minutes, learning_rate, shrink)
     say(f"Wrote {output}. Train topics with --recognizer accurate:{output}")

@@ -54,9 +54,9 @@ class Recognizer(Protocol):
     def recognize(self, pieces: Sequence[Piece], states: list[Any]) -> list[Floats]:
         """Return posteriors for each piece, (n_rows, n_phones), one row for each 20 ms.
 
-        The pieces are from different channels. `states` holds what the last piece of each left
-        there, and is updated in place. A pause sets a state to None, unless it has a true
-        attribute `outlasts_pauses`.
+        The pieces are from different stretches of speech. `states` holds what the last piece of
+        each left there, or None after a pause, and is updated in place. A recogniser with a true
+        attribute `remembers_speaker` keeps one state for the whole channel instead.
         """
 
 

@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ SHIPPED = Path(__file__).parent / "data"
 NETWORK_FILE, PROFILE_FILE = "network.onnx", "profile.npz"
 _LONGEST_STRETCH = 3000  # frames that a network's positions span
 LEAD = WINDOW // 2 + 2 * HOP  # samples before a step that its first mel frame needs
+_SKIPPED = CONTEXT * HOP - LEAD - 1  # of the samples before a piece
 _LENGTH_UNIT = 32  # frames; the ends of stretches are padded to this, so that they share batches
 _BATCH_STEPS = 256  # more than this overflows the processor's cache
 
@@ -31,7 +33,7 @@ class _Past:
 
 
 class Network:
-    """The `Recognizer` that ships, or one adapted from it."""
+    """A `Recognizer` that ships, or one adapted from it."""
 
     def __init__(self, name: str, folder: Path = SHIPPED) -> None:
         self.name, self.profile = name, folder / PROFILE_FILE
@@ -75,24 +77,26 @@ class Network:
         ]
         left, step = self._no_past.cache.shape[1], self._step
         samples = np.zeros((len(pieces), samples_for(step * steps + 3)), np.float32)
-        mask = np.full((len(pieces), 1, 1, left + steps), -1e4, np.float32)
-        for row, (piece, past) in enumerate(zip(pieces, pasts, strict=True)):
-            needed = piece.samples[CONTEXT * HOP - LEAD - 1 :][: samples.shape[1]]
-            samples[row, : len(needed)] = needed
-            mask[row, ..., max(left - past.position, 0) : left - (-_frames_in(piece) // step)] = 0
+        for row, piece in zip(samples, pieces, strict=True):
+            needed = piece.samples[_SKIPPED : _SKIPPED + len(row)]
+            row[: len(needed)] = needed
+        positions = np.array([past.position for past in pasts])[:, None]
+        lengths = np.array([-(-_frames_in(piece) // step) for piece in pieces])[:, None]
+        keys = np.arange(-left, steps)
+        unseen = (keys < -positions) | (keys >= lengths)
         inputs = {
             "mel": log_mel(samples),
-            "positions": np.add.outer([past.position for past in pasts], np.arange(steps)),
-            "mask": mask,
-            "past": np.stack([past.cache for past in pasts]),
+            "positions": positions + np.arange(steps),
+            "mask": unseen[:, None, None] * np.float32(-1e4),
+            "past": np.array([past.cache for past in pasts]),
         }
         posteriors, *present = self._session.run(None, inputs)
+        taken = self.framing.chunk // step  # by every piece but a last one
         outputs: list[tuple[Floats, _Past | None]] = []
         for row, (piece, past) in enumerate(zip(pieces, pasts, strict=True)):
-            taken = piece.n_frames // step
             kept = None
             if not piece.last:
-                cache = np.stack([part[row, taken : taken + left] for part in present])
+                cache = np.array([part[row, taken : taken + left] for part in present])
                 kept = _Past(cache, past.position + taken)
             outputs.append((posteriors[row, : piece.n_frames // 2], kept))
         return outputs
@@ -102,8 +106,12 @@ def _frames_in(piece: Piece) -> int:
     return len(piece.samples) // HOP - 2 * CONTEXT
 
 
-def accurate(folder: str) -> Network:
-    """Give the shipped network or, for `accurate:FOLDER`, one that `topicspot distil` wrote."""
+def _load(name: str, shipped: Path, folder: str) -> Network:
+    """Give the shipped network or, for `NAME:FOLDER`, one that `topicspot distil` wrote."""
     if not folder:
-        return Network("accurate")
-    return Network(f"accurate:{Path(folder).resolve()}", Path(folder))
+        return Network(name, shipped)
+    return Network(f"{name}:{Path(folder).resolve()}", Path(folder))
+
+
+accurate = partial(_load, "accurate", SHIPPED)
+fast = partial(_load, "fast", SHIPPED / "fast")

@@ -13,7 +13,7 @@ from topicspot.errors import AudioError
 from topicspot.recognizer.base import Heard, Recognizer
 from topicspot.recognizer.stream import PhoneStream, hear
 
-_RECORDINGS_AT_ONCE = 32
+_RECORDINGS_AT_ONCE = _BLOCKS_AT_ONCE = 48
 T = TypeVar("T")
 
 
@@ -42,16 +42,18 @@ def hear_recordings(
         ended: dict[int, AudioError | None] = {}
         for index, blocks in reading.items():
             try:
-                block = next(blocks)
+                for _ in range(max(_BLOCKS_AT_ONCE // len(reading), 1)):
+                    block = next(blocks)
+                    if index not in streams:
+                        streams[index] = PhoneStream(recognizer, block.shape[1])
+                    streams[index].feed(block)
             except StopIteration:
                 ended[index] = None
                 streams[index].finish()
             except AudioError as error:
                 ended[index] = error
-            else:
-                if index not in streams:
-                    streams[index] = PhoneStream(recognizer, block.shape[1])
-                streams[index].feed(block)
+                if index in streams:
+                    streams[index].finish()
         hear(recognizer, streams.values(), prompts)
         for index in list(reading):
             stream = streams.get(index)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,31 +17,47 @@ from topicspot.recognizer.ignoring import Ignorer
 from topicspot.recognizer.segments import merge_rows
 
 
+@dataclass
+class _Stretch:
+    """Speech without a pause. The recogniser takes its pieces in turn, and keeps a state for it."""
+
+    pieces: deque[Piece] = field(default_factory=deque)
+    rows: deque[Floats] = field(default_factory=deque)  # of the pieces that it has taken
+    state: Any = None
+
+
 class _Channel:
     def __init__(self, recognizer: Recognizer) -> None:
         self.cutter = Cutter(recognizer.framing)
-        self.waiting: deque[Piece] = deque()
-        self.state: Any = None
-        self.ignorer = Ignorer()
+        self.waiting: list[tuple[Piece, _Stretch]] = []
         self.heard: list[Heard] = []
+        self.stretch, self._ignorer = _Stretch(), Ignorer()
+        self._forgets = not getattr(recognizer, "remembers_speaker", False)
         self._rows = np.zeros((0, len(recognizer.phones)), np.float32)  # of an unfinished phoneme
 
-    def settle(self, rows: Floats | None = None) -> None:
-        """Take the recogniser's rows for the first waiting piece."""
-        piece = self.waiting.popleft()
-        start = piece.start / FRAMES_PER_SECOND - len(self._rows) * ROW_SECONDS
-        rows = self._rows if rows is None else np.concatenate([self._rows, rows])
-        posteriors, spans, used = merge_rows(rows, piece.last)
-        self._rows = rows[used:].copy()
-        self.heard.append(Heard(posteriors, start + spans * ROW_SECONDS, piece.until, piece.last))
-        if piece.last and not getattr(self.state, "outlasts_pauses", False):
-            self.state = None
+    def add(self, pieces: list[Piece]) -> None:
+        for piece in pieces:
+            self.waiting.append((piece, self.stretch))
+            if piece.n_frames:
+                self.stretch.pieces.append(piece)
+            if piece.last and self._forgets:
+                self.stretch = _Stretch()
 
-    def ready(self) -> bool:
-        """Pass over silence, and say whether speech is waiting."""
-        while self.waiting and not self.waiting[0].n_frames:
-            self.settle()
-        return bool(self.waiting)
+    def settle(self, prompts: Prompts | None) -> None:
+        """Turn the recogniser's rows for the waiting pieces into phonemes."""
+        for piece, stretch in self.waiting:
+            rows, start = (
+                self._rows,
+                piece.start / FRAMES_PER_SECOND - len(self._rows) * ROW_SECONDS,
+            )
+            if piece.n_frames:
+                new = stretch.rows.popleft()
+                new = self._ignorer.apply(prompts, piece, new) if prompts else new
+                rows = np.concatenate([rows, new])
+            posteriors, spans, used = merge_rows(rows, piece.last)
+            self._rows, times = rows[used:].copy(), start + spans * ROW_SECONDS
+            self.heard.append(Heard(posteriors, times, piece.until, piece.last))
+        self.waiting = []
 
 
 class PhoneStream:
@@ -66,7 +83,7 @@ class PhoneStream:
     def flush(self) -> None:
         """Let the speech so far be heard, as if a pause had come."""
         for channel in self.channels:
-            channel.waiting.extend(channel.cutter.finish())
+            channel.add(channel.cutter.finish())
 
     def take(self) -> list[list[Heard]]:
         """Return what each channel has heard since the last time."""
@@ -77,19 +94,23 @@ class PhoneStream:
 
     def _cut(self, samples: Floats) -> None:
         for index, channel in enumerate(self.channels):
-            channel.waiting.extend(channel.cutter.feed(samples[:, index]))
+            channel.add(channel.cutter.feed(samples[:, index]))
 
 
 def hear(
     recognizer: Recognizer, streams: Iterable[PhoneStream], prompts: Prompts | None = None
 ) -> None:
-    """Recognise all that is waiting, one piece from every channel at a time."""
-    channels = [channel for stream in streams for channel in stream.channels]
-    while channels := [channel for channel in channels if channel.ready()]:
-        states = [channel.state for channel in channels]
-        results = recognizer.recognize([channel.waiting[0] for channel in channels], states)
-        for channel, state, rows in zip(channels, states, results, strict=True):
-            channel.state = state
-            if prompts:
-                rows = channel.ignorer.apply(prompts, channel.waiting[0], rows)
-            channel.settle(rows)
+    """Recognise all that is waiting, one piece from every stretch at a time.
+
+    Stretches do not depend on each other, so even one long recording fills a batch.
+    """
+    channels = [channel for stream in streams for channel in stream.channels if channel.waiting]
+    stretches = list({id(each): each for c in channels for _, each in c.waiting}.values())
+    while stretches := [stretch for stretch in stretches if stretch.pieces]:
+        states = [stretch.state for stretch in stretches]
+        results = recognizer.recognize([stretch.pieces.popleft() for stretch in stretches], states)
+        for stretch, state, rows in zip(stretches, states, results, strict=True):
+            stretch.state = state
+            stretch.rows.append(rows)
+    for channel in channels:
+        channel.settle(prompts)

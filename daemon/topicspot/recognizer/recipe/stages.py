@@ -1,6 +1,5 @@
 """The whole recipe, from a corpus to a folder that `accurate:FOLDER` loads."""
 
-import csv
 import logging
 import random
 import shutil
@@ -19,9 +18,11 @@ from topicspot.recognizer.recipe.label import label_shard, train_head
 from topicspot.recognizer.recipe.line import Line
 from topicspot.recognizer.recipe.measure import measure
 from topicspot.recognizer.recipe.prepare import fit_projection, write_shard
-from topicspot.recognizer.recipe.student import Student
+from topicspot.recognizer.recipe.prune import prune
+from topicspot.recognizer.recipe.student import FAST, Student
 from topicspot.recognizer.recipe.teacher import TEACHER_FILE, Head, Projection
 from topicspot.recognizer.recipe.whisper import load_weights, save_weights
+from topicspot.tables import beside, read_table
 
 log = logging.getLogger(__name__)
 CHECKPOINT_FILE = "student.safetensors"
@@ -33,15 +34,16 @@ Row = tuple[Path, str]
 
 
 def _read_corpus(corpus: Path) -> list[Row]:
-    try:
-        if corpus.is_dir():
-            rows = [(path, "") for path in files_under(corpus)]
-        else:
-            with corpus.open(encoding="utf-8-sig", newline="") as file:
-                table = csv.DictReader(file)
-                rows = [(corpus.parent / row["path"], row.get("text") or "") for row in table]
-    except (OSError, UnicodeDecodeError, KeyError) as error:
-        raise TopicspotError(f"{corpus} is no folder or CSV with a path column: {error}") from None
+    if corpus.is_dir():
+        rows = [(path, "") for path in files_under(corpus)]
+    else:
+        try:
+            table = list(read_table(corpus, ("path", "text", "sentence")))
+        except TopicspotError as error:
+            raise TopicspotError(f"cannot use {corpus}: {error}") from None
+        if wrong := next((row for row in table if row.problem), None):
+            raise TopicspotError(f"{corpus}, line {wrong.line}: {wrong.problem}")
+        rows = [(beside(corpus, row.cells[0]), row.cells[1] or row.cells[2]) for row in table]
     if missing := [path for path, _ in rows if not path.is_file()]:
         raise TopicspotError(f"{corpus} names {len(missing)} missing files, such as {missing[0]}")
     random.Random(0).shuffle(rows)
@@ -78,6 +80,7 @@ def run_recipe(
     sounds: Path | None,
     minutes: float,
     rate: float | None,
+    shrink: bool,
 ) -> None:
     """With `start`, the shipped teacher labels the corpus. Without, a new one is fitted to it."""
     if missing := [tool for tool in ("ffmpeg", "sox") if not shutil.which(tool)]:
@@ -103,10 +106,13 @@ def run_recipe(
         np.save(shard.with_suffix(".labels.npy"), label_shard(shard, head))
     line = Line(np.random.default_rng(), _sounds(sounds))
     batches = Batches([Shard.load(shard) for shard in shards[n_held:]], line)
-    rate = rate or (_ADAPTING_RATE if start else _FIRST_RATE)
+    rate = rate or (_ADAPTING_RATE if start and not shrink else _FIRST_RATE)
+    if shrink:
+        student = prune(student, FAST, batches.draw(150))
     distil(student, batches, output / CHECKPOINT_FILE, minutes, rate)
     export(student, batches.draw(100), output / NETWORK_FILE)
     if n_held:
         measure(Network("new", output), shards[:n_held], line).save(output / PROFILE_FILE)
     else:
-        shutil.copyfile(SHIPPED / PROFILE_FILE, output / PROFILE_FILE)
+        alike = SHIPPED / "fast" if student.stride == FAST.stride else SHIPPED
+        shutil.copyfile(alike / PROFILE_FILE, output / PROFILE_FILE)

@@ -34,8 +34,6 @@ class _Stretch:
 
 
 class _Channel:
-    outlasts_pauses = True
-
     def __init__(self) -> None:
         self.front_end = FrontEnd()
         self.fits: Floats | None = None  # of each cluster to the speech so far
@@ -44,6 +42,8 @@ class _Channel:
 
 class Spotter:
     framing = FRAMING
+
+    remembers_speaker = True
 
     def __init__(
         self, model: Model, name: str = "hmm", fingerprint: str = "", profile: Path = Path()

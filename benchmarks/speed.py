@@ -114,7 +114,8 @@ def main() -> None:
             theirs = speed_of(whisper_pipeline(whisper, source), paths[:: strides[0]])
             sphinx, seconds = speed_of(sphinx_words(), paths[:: strides[1]]), seconds_of(paths)
             print(
-                f"{name}, {seconds / 3600:.1f} h: whisper-tiny {theirs:.1f} times real time, PocketSphinx {sphinx:.1f}"
+                f"{name}, {seconds / 3600:.1f} h, in times real time: "
+                f"whisper-tiny {theirs:.1f}, PocketSphinx {sphinx:.1f}"
             )
             for model in arguments.models:
                 one = min(time_scan(paths[:1], model, cores[-1:]) for _ in range(2))

@@ -145,7 +145,7 @@ class Bank:
                 screen.update(heard.channels[0])
                 right += max(screen.peaks, key=screen.peaks.get) == example.topic
             print(
-                f"{loss:.0%} loss, {1000 * jitter:.0f} ms of jitter: {right / len(self.examples):.1%}"
+                f"{loss:.0%} loss, {1000 * jitter:.0f} ms jitter: {right / len(self.examples):.1%}"
             )
 
 

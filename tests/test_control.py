@@ -56,6 +56,7 @@ def test_nothing_is_heard_in_a_pause_and_time_goes_on(every_source, speech):
         every_source.events(1, b"call.started.")
         assert post(every_source, f"{call_id}/pause") == (200, "open")
         say(link, speech["stolen-card"])
+        time.sleep(1.5)
         post(every_source, f"{call_id}/resume")
         time.sleep(1.5)
         say(link, speech["leaving"])
@@ -65,6 +66,24 @@ def test_nothing_is_heard_in_a_pause_and_time_goes_on(every_source, speech):
     assert events[-1][1]["data"]["seconds"] * 8000 == len(speech["stolen-card"]) + len(
         speech["leaving"]
     )
+
+
+def test_what_was_said_in_a_pause_is_not_heard_although_it_is_read_later(pipeline):
+    engine, loud = Engine(pipeline, 1), np.ones((160, 1), np.float32)
+    leg = engine.open_call("a", {})
+    for paused in (True, False):
+        engine.notes.pause("a", paused)
+    leg.feed(loud)
+    assert not leg.call.take(leg.call.ready(time.monotonic() + 1)).any()
+    leg.feed(loud)
+    assert leg.call.take(160).all()
+
+
+def test_an_id_that_is_not_unicode_can_be_stored(every_source):
+    name, as_json = str(uuid.uuid4()), {"Content-Type": "application/json"}
+    post(every_source, name, json.dumps({"call_id": "a\ud800"}), **as_json)
+    every_source.dial(name)[0].close()
+    assert every_source.events(1)[-1][1]["data"]["call_id"] == "a?"
 
 
 def test_an_rtp_sender_is_known_by_its_address(every_source, speech):

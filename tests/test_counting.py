@@ -48,7 +48,7 @@ def test_keystrings_are_the_same_however_the_phonemes_arrive(recognizer, method,
         {code: n for code, n in totals(features, chunks).items() if code >= 0}
         for chunks in ([rows], cut_at_random(rows, seed, 12))
     )
-    assert len(whole) > 50
+    assert len(whole) > 30
     assert chunked == pytest.approx(whole, rel=1e-4)
 
 

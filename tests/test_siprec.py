@@ -158,7 +158,7 @@ def test_messages_split_and_merge_on_tcp():
 
 def test_compact_and_folded_headers():
     head = "BYE sip:x SIP/2.0\nv: SIP/2.0/UDP a:5080;branch=1, SIP/2.0/UDP b\n"
-        "f: <sip:a;tag=no>\n ;TAG=7"
+    head += "f: <sip:a;tag=no>\n ;TAG=7"
     message = parse_datagram(f"{head}\nt: b\ni : id\nCSEQ: 4 BYE\nl: 2\n\nabc".encode())
     assert (message["call-id"], message.tag("from"), message.number, message.body) == (
         "id",

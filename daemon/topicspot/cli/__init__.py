@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -74,6 +76,9 @@ def _options(
 def main() -> None:
     # Our matrices are small: a pool of BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing Numba makes many objects that stay, and the collector would keep visiting them.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot show
     logging.basicConfig(handlers=[log_handler()])

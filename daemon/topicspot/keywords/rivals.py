@@ -14,7 +14,7 @@ from topicspot.arrays import Floats, Ints
 from topicspot.keywords.terms import Phones, Term
 from topicspot.recognizer.english.vocabulary import load_vocabulary
 from topicspot.topics.tree import Tree, build_tree
-from topicspot.topics.words import _MAX_TOKENS, Search, _find, _step_tokens
+from topicspot.topics.words import MAX_TOKENS, Search, find_sorted, step_tokens
 
 _SEARCH = Search(substitution=0.0, insertion=0.0, deletion=3e-3)
 _BIGRAM_SHARE = 0.8
@@ -31,7 +31,7 @@ def _lift(tree: Tree, before: int, word: int) -> float:
     """Return how many times likelier `word` is for following `before`."""
     if not (before and word):
         return 1.0
-    pair = _find(tree.followers, tree.pair_starts[before], tree.pair_starts[before + 1], word)
+    pair = find_sorted(tree.followers, tree.pair_starts[before], tree.pair_starts[before + 1], word)
     lift = tree.bigram[pair] / tree.unigram[word] if pair >= 0 else tree.backoff[before]
     return float(_BIGRAM_SHARE * lift + 1 - _BIGRAM_SHARE)
 
@@ -46,7 +46,7 @@ def _forward(
     words end there, and the log weight of all. Unless `closed`, the last word may be unfinished.
     """
     n = len(rows)
-    tokens = np.empty((3, _MAX_TOKENS, 3))
+    tokens = np.empty((3, MAX_TOKENS, 3))
     tokens[2, :, 0] = 0
     mass, logs = np.ones(n + 1), np.zeros(n + 1)
     last, n_words = np.full(n + 1, before), np.zeros(n + 1, np.int64)
@@ -54,7 +54,7 @@ def _forward(
     for end in range(1, n + 1):
         row = rows[end - 1]
         tokens[0, 0, 0], tokens[0, 0, 1], tokens[0, 0, 2] = 0, end - 1, mass[end - 1]
-        count, scale = _step_tokens(
+        count, scale = step_tokens(
             tree.phone, tree.first_child, tree.promise, search, row, tokens, count
         )
         scaled -= np.log(scale)

@@ -31,8 +31,13 @@ class _NappingSelector(selectors.DefaultSelector):
     The kernel gathers the packets meanwhile, and one read a tick collects them.
     """
 
+    _last_look = 0.0
+
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout == 0 and time.monotonic() < self._last_look + TICK:
+            return []  # the loop is still dealing with what the last look found
         time.sleep(TICK if timeout is None else min(timeout, TICK))
+        self._last_look = time.monotonic()
         return super().select(0)
 
 

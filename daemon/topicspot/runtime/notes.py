@@ -92,7 +92,11 @@ class Notes:
             if note is None or (note.is_open and note.n_legs == 1):
                 note = Note([name.casefold()])
             self._expected.pop(note, None)
-            note.is_open, note.call_id = True, note.call_id or call_id
+            # A peer can send half of a UTF-16 pair, which the store could not hold.
+            note.is_open, note.call_id = (
+                True,
+                (note.call_id or call_id).encode(errors="replace").decode(),
+            )
             if note.call_id.casefold() not in note.names:
                 note.names = [*note.names, note.call_id.casefold()]
             self._notes.update(dict.fromkeys(note.names, note))

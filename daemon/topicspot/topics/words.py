@@ -12,7 +12,7 @@ import numpy as np
 from topicspot.arrays import Floats, Ints
 from topicspot.topics.tree import Tree
 
-_MAX_TOKENS, _MAX_ARCS = 1024, 8  # at one boundary
+MAX_TOKENS, _MAX_ARCS = 1024, 8  # at one boundary
 _LAG, _MAX_LAG = 3, 24  # rows that are held back, because what follows may change their words
 
 
@@ -28,7 +28,7 @@ class Search(NamedTuple):
 
 
 @numba.njit(cache=True, inline="always")
-def _find(values: Ints, low: int, high: int, wanted: int) -> int:
+def find_sorted(values: Ints, low: int, high: int, wanted: int) -> int:
     """Return where `wanted` is in the ascending `values[low:high]`, or -1."""
     size = high - low
     while size > 1:
@@ -39,7 +39,7 @@ def _find(values: Ints, low: int, high: int, wanted: int) -> int:
 
 
 @numba.njit(cache=True, fastmath=True)
-def _step_tokens(
+def step_tokens(
     phone: Ints,
     first_child: Ints,
     promise: Floats,
@@ -61,7 +61,7 @@ def _step_tokens(
     for token in range(count):
         node, weight = int(tokens[0, token, 0]), tokens[0, token, 2]
         if weight * promise[node] > best:
-            child = _find(phone, first_child[node], first_child[node + 1], surest)
+            child = find_sorted(phone, first_child[node], first_child[node + 1], surest)
             best = max(best, weight * stay * promise[node] * (node > 0))
             best = max(best, weight * row[surest] * promise[child] * (child > 0))
     best = max(best, tokens[0, 0, 2] * search.filler)
@@ -72,14 +72,14 @@ def _step_tokens(
             continue
         first, end = first_child[node], first_child[node + 1]
         if weight * promise[node] * runner_up <= least:  # only the surest phoneme can matter
-            first = _find(phone, first, end, surest)
+            first = find_sorted(phone, first, end, surest)
             end = first + (first > 0)
         for child in range(first - (node > 0), end):
             if child < first:  # stay put: the row is no part of the word
                 target, new = node, weight * stay
             else:
                 target, new = child, weight * (row[phone[child]] + search.substitution)
-            if new * promise[target] > least and moved < _MAX_TOKENS:
+            if new * promise[target] > least and moved < MAX_TOKENS:
                 best = max(best, new * promise[target])
                 tokens[1, moved, 0], tokens[1, moved, 1] = target, tokens[0, token, 1]
                 tokens[1, moved, 2] = new
@@ -96,13 +96,13 @@ def _step_tokens(
             if new * promise[target] <= search.token_beam:
                 continue
             # Tokens that meet at a node become one, with the start of the heavier.
-            slot = target % _MAX_TOKENS
+            slot = target % MAX_TOKENS
             twin = int(tokens[2, slot, 0])
             if twin < count and tokens[0, twin, 0] == target:
                 if new > tokens[0, twin, 2]:
                     tokens[0, twin, 1] = tokens[1, token, 1]
                 tokens[0, twin, 2] += new
-            elif count < _MAX_TOKENS:
+            elif count < MAX_TOKENS:
                 tokens[0, count, 0], tokens[0, count, 1] = target, tokens[1, token, 1]
                 tokens[0, count, 2], tokens[2, slot, 0] = new, count
                 count += 1
@@ -121,7 +121,7 @@ def count_words(
     n = len(rows)
     phone, first_child, promise, first_word, tree_word, word_weight = tree[:6]
     unigram, backoff, pair_starts, followers, bigram = tree[6:]
-    tokens = np.empty((3, _MAX_TOKENS, 3))
+    tokens = np.empty((3, MAX_TOKENS, 3))
     tokens[2] = 0
     # Arcs are kept under the boundary at which they end.
     n_arcs = np.zeros(n + 1, np.int64)
@@ -135,7 +135,7 @@ def count_words(
     count = 1
     for end in range(1, n + 1):
         tokens[0, 0, 0], tokens[0, 0, 1], tokens[0, 0, 2] = 0, end - 1, mass[end - 1]
-        count, scale = _step_tokens(
+        count, scale = step_tokens(
             phone, first_child, promise, search, rows[end - 1], tokens, count
         )
         filler = scale * search.filler * (1 + 30 * rows[end - 1, 0])
@@ -153,7 +153,9 @@ def count_words(
                     trial[arc] = 0.0
                     if forward[start, arc] > mass[start] * search.arc_beam:
                         last = words[start, arc]
-                        pair = _find(followers, pair_starts[last], pair_starts[last + 1], word)
+                        pair = find_sorted(
+                            followers, pair_starts[last], pair_starts[last + 1], word
+                        )
                         follows = bigram[pair] if pair >= 0 else backoff[last] * unigram[word]
                         trial[arc] = weight / mass[start] * follows
                         total += forward[start, arc] * trial[arc]

@@ -1,7 +1,6 @@
 """The `Recognizer`. Each channel is scored on its own, so batches cannot change a result."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from topicspot.arrays import Floats
 from topicspot.audio.pieces import Piece
-from topicspot.recognizer.language import Dictionary
 from topicspot_plugins.recognizers.hmm.adaptation import Adapter, interpolation_weights
 from topicspot_plugins.recognizers.hmm.decoder import Decoder
 from topicspot_plugins.recognizers.hmm.features import FRAMING, REACH, FrontEnd, splice
@@ -53,12 +51,6 @@ class Spotter:
         self.loop = build_loop(model)
         self._moves = np.log(model.moves.clip(1e-30))
         self._adapter = Adapter(model.mixtures, model.clusters) if model.clusters else None
-
-    @cached_property
-    def dictionary(self) -> dict[str, list[Sequence[int]]]:
-        """The user's words with their pronunciations, for keywords."""
-        entries = self.language.known if isinstance(self.language, Dictionary) else {}
-        return {word: [phones] for word, phones in entries.items()}
 
     def recognize(self, pieces: Sequence[Piece], states: list[Any]) -> list[Floats]:
         states[:] = [state or _Channel() for state in states]

@@ -19,7 +19,7 @@ from topicspot.recognizer.recordings import hear_whole, joined
 from topicspot.runtime.config import Config, load_config
 from topicspot.runtime.pipeline import Pipeline
 from topicspot.runtime.screen import Screen
-from topicspot.runtime.setup import Setup
+from topicspot.runtime.setup import Setup, warm_up
 from topicspot.topics.examples import Example
 from topicspot.topics.lessons import hear_examples
 from topicspot.topics.storage import load_model, save_model
@@ -276,7 +276,7 @@ def test_strength_grows_with_length_and_names_sound_alikes(recognizer):
 def test_setting_up_warns_of_weak_keywords_and_shows_guesses(tmp_path, caplog):
     (tmp_path / "a.yaml").write_text("model: none\ntopics: {a: {keywords: [it, Zorblax, refund]}}")
     with caplog.at_level(logging.INFO):
-        Setup(tmp_path / "a.yaml").warm_up()
+        warm_up(Setup(tmp_path / "a.yaml").pipeline)
     weak, guessed = caplog.messages
     assert "'it' is weak" in weak
     assert "/z ao r b l ae k s/" in guessed

@@ -17,7 +17,7 @@ from topicspot.runtime.cores import n_workers
 from topicspot.runtime.courier import Courier
 from topicspot.runtime.engine import TICK, Engine
 from topicspot.runtime.publisher import Publisher
-from topicspot.runtime.setup import Setup
+from topicspot.runtime.setup import Setup, warm_up
 from topicspot.runtime.status import Status
 from topicspot.runtime.systemd import notify
 
@@ -155,7 +155,7 @@ def run_daemon(path: Path) -> None:
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     setup = Setup(path)
-    setup.warm_up()
+    warm_up(setup.pipeline)
     gc.freeze()
     loop = asyncio.SelectorEventLoop(_NappingSelector())
     with ExitStack() as stack, asyncio.Runner(loop_factory=lambda: loop) as runner:

@@ -10,7 +10,7 @@ from topicspot.recognizer.base import DEFAULT_RECOGNIZER, Recognizer, load_recog
 from topicspot.runtime.config import NO_MODEL, Config, Topic
 from topicspot.runtime.settings import suggestion
 from topicspot.topics.model import TopicModel
-from topicspot.topics.storage import BUNDLED_MODEL, load_model
+from topicspot.topics.storage import BUNDLED_FAST_MODEL, BUNDLED_MODEL, load_model
 
 MOST_KEYWORDS = 5000
 
@@ -65,7 +65,8 @@ class Repertoire:
     def of(cls, config: Config, trained: TopicModel | None = None) -> "Repertoire":
         """A model that is given takes the place of the configuration's."""
         if not trained and config.model != NO_MODEL:
-            trained = load_model(config.model or BUNDLED_MODEL)
+            bundled = BUNDLED_FAST_MODEL if config.recognizer == "fast" else BUNDLED_MODEL
+            trained = load_model(config.model or bundled)
         if trained and config.half_lives:
             trained = replace(trained, half_lives=tuple(config.half_lives))
         if sum(len(topic.keywords) for topic in config.topics.values()) > MOST_KEYWORDS:

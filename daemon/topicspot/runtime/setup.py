@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 NEED_RESTART = ("state_dir", "sources", "sinks", "publish", "http", "second_opinion", "workers")
 
 
-def _warm_up(pipeline: Pipeline) -> None:
+def warm_up(pipeline: Pipeline) -> None:
     """Compile and load every stage now, so that no call waits for it."""
     noise = np.random.default_rng(0).uniform(-0.1, 0.1, (2 * RATE, 1)).astype(np.float32)
     heard = next(hear_whole(pipeline.model.recognizer, [[noise]])).channels[0]
@@ -73,9 +73,6 @@ class Setup:
                 raise TopicspotError(f"topics.{topic}.sources: {problem}")
         return sources, sinks, keys
 
-    def warm_up(self) -> None:
-        _warm_up(self.pipeline)
-
     def reload(self, running: Pipeline) -> tuple[Config, Pipeline]:
         """Read the files again. If the model is unchanged, calls keep all that they have heard."""
         config = load_config(self._path)
@@ -88,7 +85,7 @@ class Setup:
             pipeline = replace(pipeline, model=old)
         else:
             _advise(pipeline)
-        _warm_up(pipeline)
+        warm_up(pipeline)
         for key in NEED_RESTART:
             if getattr(config, key) != getattr(self.config, key):
                 log.warning("the change to %s takes effect at the next restart", key)

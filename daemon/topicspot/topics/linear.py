@@ -1,16 +1,13 @@
 """Trains the default method: a linear support vector machine for each topic."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
 from topicspot.arrays import Bools, Floats
 from topicspot.topics.course import Course
 from topicspot.topics.scorers import Blend, LinearScorer, normalise
+from topicspot.topics.svm import fit_machines
 
 _BLEND = Blend()
 _COST = 2.0
@@ -33,11 +30,9 @@ class LinearLearner:
         dimensions = n_features + np.arange(meanings.shape[1], dtype=np.int32)
         values = [part for v in vectors for part in normalise(*v, rarity, meanings, _BLEND)]
         columns = [part for vector in vectors for part in (vector.ids, dimensions)]
-        bounds = np.cumsum([0, *(len(v.ids) + len(dimensions) for v in vectors)], dtype=np.int32)
-        self._matrix = scipy.sparse.csr_array(
-            (np.concatenate(values, dtype=np.float64), np.concatenate(columns), bounds),
-            (len(vectors), n_features + len(dimensions)),
-        )
+        bounds = np.cumsum([0, *(len(v.ids) + len(dimensions) for v in vectors)])
+        n_columns = n_features + len(dimensions)
+        self._matrix = bounds, np.concatenate(columns), np.concatenate(values), n_columns
         self._right = labels[:, None] == np.arange(course.n_topics)
         self.ambiguous = self._near_topics(course, np.array(values[1::2]), partial)
         # A long lesson, or one that was heard many times, counts more, but not in proportion.
@@ -45,7 +40,7 @@ class LinearLearner:
         weights = np.where(labels < 0, _OTHER_WEIGHT, np.where(partial, _PART_WEIGHT, weights))
         # A part shows only what the other topics are not.
         ignored = self.ambiguous[self._owners] | (self._right & partial[:, None])
-        self._weights = weights[:, None] * ~ignored
+        self._costs = (_COST * weights[:, None]).astype(np.float32) * ~ignored
 
     def _near_topics(self, course: Course, meant: Floats, partial: Bools) -> Bools:
         """Find, for each topic, the background passages that happen to be about it.
@@ -67,18 +62,11 @@ class LinearLearner:
         return near
 
     def fit(self, items: Bools) -> LinearScorer:
-        rows = np.flatnonzero(items[self._owners])
-        matrix = self._matrix[rows]
-        solved = np.zeros((matrix.shape[1] + 1, self._right.shape[1]), np.float32)
-        for topic, right in enumerate(self._right[rows].T):
-            weights = self._weights[rows, topic]
-            if not weights[right].any():  # all of its examples are copies, and held out together
-                solved[-1, topic] = -1
-                continue
-            machine = LinearSVC(C=_COST, dual=True, tol=0.05, max_iter=50, random_state=0)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                machine.fit(matrix, right, weights)
-            solved[:, topic] = np.append(machine.coef_, machine.intercept_)
+        costs = self._costs * items[self._owners, None]
+        # All of a topic's examples may be copies, and held out together.
+        untaught = ~(costs * self._right).any(0)
+        solved = fit_machines(*self._matrix, self._right, costs * ~untaught)
+        solved[-1, untaught] = -1
         n_features = len(self._rarity) - 1
         sounds = solved[:n_features].astype(np.float16).astype(np.float32)
         meant, bias = solved[n_features:-1].copy(), solved[-1].copy()

@@ -23,6 +23,7 @@ from topicspot.topics.scorers import Blend, DistanceScorer, KeywordScorer, Linea
 from topicspot.topics.words import Search
 
 BUNDLED_MODEL = Path(__file__).parent / "data" / "helpline.model"
+BUNDLED_FAST_MODEL = BUNDLED_MODEL.with_stem("helpline-fast")
 FORMAT, VERSION = "topicspot topic model", 1
 _MAX_BYTES = 2 << 30
 

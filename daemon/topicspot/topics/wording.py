@@ -20,7 +20,8 @@ _MOST_BOOST = 300.0
 
 def fit_wording(features: Features, lessons: Sequence[Lesson]) -> Features:
     pronounce = language_of(features.recognizer).pronounce
-    typed = Counter(pair for lesson in lessons for pair in pronounce(lesson.example.text))
+    said = {text: pronounce(text) for text in {lesson.example.text for lesson in lessons}}
+    typed = Counter(pair for lesson in lessons for pair in said[lesson.example.text])
     known = features.vocabulary.index
     new = [(word, list(phones)) for (word, phones), _ in typed.most_common() if word not in known]
     features = replace(features, added_words=dict(new[:_MOST_ADDED_WORDS]))
@@ -30,7 +31,7 @@ def fit_wording(features: Features, lessons: Sequence[Lesson]) -> Features:
     for lesson in on_topic[:: len(on_topic) // _MOST_LESSONS + 1]:
         own = np.zeros_like(presence)
         if lesson.example.text:
-            own[[vocabulary.index.get(word, 0) for word, _ in pronounce(lesson.example.text)]] = 1
+            own[[vocabulary.index.get(word, 0) for word, _ in said[lesson.example.text]]] = 1
         else:
             for counts in (c for channel in lesson.channels for c in features.count(channel)):
                 words = counts.codes < ANY_PHONE

@@ -1,6 +1,7 @@
 """The second opinion: off the live path, a larger recogniser hears the speech behind an alert."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -22,6 +23,11 @@ from topicspot.runtime.screen import Screen
 log = logging.getLogger(__name__)
 WINDOW = 20  # seconds of audio behind an alert
 _MOST_WAITING = 4
+_TRUST = 0.8  # in the second opinion, where the two differ
+
+
+def _log_odds(score: float) -> float:
+    return math.log((score + 1e-12) / (1 - score + 1e-12))
 
 
 class Reviewer:
@@ -46,17 +52,17 @@ class Reviewer:
     def confirms(self, pipeline: Pipeline, samples: Floats, alert: Alert) -> bool:
         """Say whether the larger recogniser also finds the topic in the same audio.
 
-        An alert may have been building for longer than the window, so the bar is set by what our
-        own recogniser makes of the window, if that is below the threshold.
+        Our own recogniser's view counts a little too. An alert may have been building for longer
+        than the window, so the bar is what that makes of the window, if it is below the threshold.
         """
 
         def peak(recognizer: Recognizer) -> float:
             screen = Screen(pipeline, 0)
             screen.update(next(hear_whole(recognizer, [[samples[:, None]]])).channels[0])
-            return screen.peaks[alert.topic]
+            return _log_odds(screen.peaks[alert.topic])
 
-        bar = min(peak(pipeline.model.recognizer), alert.threshold)
-        return peak(self._recognizer) >= bar
+        first, second = peak(pipeline.model.recognizer), peak(self._recognizer)
+        return first + _TRUST * (second - first) >= min(first, _log_odds(alert.threshold))
 
     def ask(self, pipeline: Pipeline, samples: Floats, alert: Alert) -> Future[bool] | None:
         self._asked = [verdict for verdict in self._asked if not verdict.done()]

@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from topicspot.topics.keystrings import count_keystrings, decode, encode, through_confusions
+from topicspot.topics.keystrings import count_keystrings, decode, through_confusions
 
 # The thesis's figures 3.4 and 4.1. Rows of CONFUSION are what was heard, columns what was said.
 ALPHABET = ["", "ey", "f", "iy", "k", "ow", "p", "ae"]
@@ -31,6 +31,10 @@ POSTERIORS = np.array(
     ],
     np.float32,
 )
+
+
+def encode(phones):
+    return int.from_bytes(bytes(phones), "big")
 
 
 def totals(rows, shortest, longest, floor=1e-12):

@@ -117,7 +117,8 @@ class Prompts:
         for samples in recordings:
             for shift in (0, HOP // 2):  # a call's frames can fall anywhere between ours
                 parts += [_describe(np.pad(samples, (LEAD - shift, LEAD + HOP))), gap]
-        self._known, prints = map(np.concatenate, zip(*parts, strict=True))
+        self._known: Floats = np.concatenate([bands for bands, _ in parts])
+        prints = np.concatenate([prints for _, prints in parts])
         self.digest = hashlib.sha256(prints.tobytes()).hexdigest()[:16]
         self._inside, self._places = prints != -2, np.argsort(prints)
         self._starts = np.searchsorted(prints[self._places], np.arange(2**_BITS + 1))
@@ -130,5 +131,5 @@ class Prompts:
         """
         if len(samples) < 2 * LEAD:
             return np.zeros(0, np.bool_), expected
-        index = self._known, self._inside, self._starts, self._places
-        return _find(*_describe(samples), *index, expected)
+        bands, prints = _describe(samples)
+        return _find(bands, prints, self._known, self._inside, self._starts, self._places, expected)

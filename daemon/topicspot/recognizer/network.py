@@ -77,9 +77,9 @@ class Network:
         ]
         left, step = self._no_past.cache.shape[1], self._step
         samples = np.zeros((len(pieces), samples_for(step * steps + 3)), np.float32)
-        for row, piece in zip(samples, pieces, strict=True):
-            needed = piece.samples[_SKIPPED : _SKIPPED + len(row)]
-            row[: len(needed)] = needed
+        for padded, piece in zip(samples, pieces, strict=True):
+            needed = piece.samples[_SKIPPED : _SKIPPED + len(padded)]
+            padded[: len(needed)] = needed
         positions = np.array([past.position for past in pasts])[:, None]
         lengths = np.array([-(-_frames_in(piece) // step) for piece in pieces])[:, None]
         keys = np.arange(-left, steps)

@@ -12,7 +12,7 @@ from topicspot.keywords.live import Watch
 from topicspot.recognizer.base import Heard
 from topicspot.runtime.pipeline import Pipeline
 from topicspot.topics.evidence import MOST, Evidence
-from topicspot.topics.tracker import Tracker
+from topicspot.topics.tracker import Peaks, Tracker
 
 _SECOND_CHANCE = 2.0  # seconds
 _REHEARD, _HISTORY = 10, 100  # updates, which come about once a second
@@ -37,14 +37,13 @@ class Screen:
             for part in self._recent:
                 self._tracker.update(part)
         self._scores: Floats = np.zeros(len(pipeline.model.topics))
-        self._peaks: Floats = self._scores
+        self._peaks = Peaks(self._scores)
         self._watch = Watch(watchlist) if watchlist else None
         if self._watch:
             for part in self._recent:
                 self._watch.lift(np.zeros_like(self._scores), part)
         if self._tracker and trained:
             self._scores[: len(trained.topics)] = self._tracker.scores()
-        self._spoken = False
         self._view: tuple[Pipeline, deque[tuple[float, Floats]]] = pipeline, deque(maxlen=_HISTORY)
 
     @property
@@ -54,9 +53,8 @@ class Screen:
     @property
     def peaks(self) -> dict[str, float]:
         earlier, places = self._earlier_peaks, self.pipeline.enabled
-        return {
-            name: max(float(self._peaks[at]), earlier.get(name, 0)) for name, at in places.items()
-        }
+        peaks = self._peaks.values.tolist()
+        return {name: max(peaks[at], earlier.get(name, 0)) for name, at in places.items()}
 
     @property
     def firing(self) -> list[str]:
@@ -83,9 +81,7 @@ class Screen:
             self._scores = scores = self._score(part)
             self._recent.append(part)
             history.append((part.until, scores))
-            if self._spoken or len(part.posteriors):
-                self._peaks = np.maximum(self._peaks, scores) if self._spoken else scores
-                self._spoken = True
+            self._peaks.add(scores, len(part.posteriors) > 0)
             for topic in (scores >= pipeline.thresholds).nonzero()[0].tolist():
                 self._alarms.setdefault(pipeline.model.topics[topic], Alarm())
             for name, alarm in list(self._alarms.items()):

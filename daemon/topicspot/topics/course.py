@@ -13,7 +13,7 @@ from topicspot.topics.examples import OTHER
 from topicspot.topics.lessons import Lesson
 from topicspot.topics.lexicon import Update, count_takes
 from topicspot.topics.scorers import Scorer
-from topicspot.topics.tracker import Memory
+from topicspot.topics.tracker import Memory, Peaks
 from topicspot.topics.vector import EMPTY, Vector
 
 N_FOLDS = 4
@@ -98,10 +98,10 @@ class Course:
         for owner, take in zip(self._owners[: self._n_said], self._takes, strict=False):
             if not items[owner]:
                 continue
-            spoken = False
+            own = Peaks(peaks[owner])
             for update, memory in zip(take, self._replay(take, half_lives), strict=True):
-                if spoken := spoken or update.speech:
-                    np.maximum(peaks[owner], memory.margins(scorer, update.pause), out=peaks[owner])
+                own.add(memory.margins(scorer, update.pause), update.speech)
+            np.maximum(peaks[owner], own.values, out=peaks[owner])
         return peaks[items]
 
     def _replay(self, take: list[Update], half_lives: Sequence[float]) -> Iterator[Memory]:

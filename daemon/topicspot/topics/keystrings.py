@@ -3,8 +3,6 @@
 A keystring's *code* is its phoneme indices as the digits of a number in base 256.
 """
 
-from collections.abc import Sequence
-
 import numba
 import numpy as np
 
@@ -13,10 +11,6 @@ from topicspot.arrays import Floats, Ints
 LONGEST = 7
 _MAX_OPEN = 4000
 _MAX_ROWS = 24  # that one keystring may span
-
-
-def encode(phones: Sequence[int]) -> int:
-    return int.from_bytes(bytes(phones), "big")
 
 
 def decode(code: int) -> bytes:

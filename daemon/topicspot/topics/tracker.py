@@ -42,6 +42,19 @@ class Memory:
         return best if pause else best - scorer.caution
 
 
+class Peaks:
+    """Each topic's highest figure since the first speech. `values` is `start` until then."""
+
+    def __init__(self, start: Floats) -> None:
+        self.values, self._spoken = start, False
+
+    def add(self, values: Floats, speech: bool) -> None:
+        if self._spoken:
+            self.values = np.maximum(self.values, values)
+        elif speech:
+            self.values, self._spoken = values, True
+
+
 class Tracker:
     def __init__(self, model: TopicModel) -> None:
         self._model = model

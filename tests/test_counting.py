@@ -60,6 +60,25 @@ def test_each_word_is_counted_once_however_the_phonemes_arrive(features, seed):
     assert found.total() == pytest.approx(len(SENTENCE.split()), abs=1.5)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_doubtful_words_keep_their_counts_and_times_across_pieces(recognizer, features, seed):
+    rows = np.concatenate([part.posteriors for part in hear_text(SENTENCE, recognizer)[0]])
+
+    def placed(chunks):
+        times = np.split(np.arange(len(rows))[:, None] + [0.0, 1], np.cumsum([*map(len, chunks)]))
+        heard = [Heard(each, times[at], 0, at == len(chunks) - 1) for at, each in enumerate(chunks)]
+        return {
+            (code, counts.times[first, 0], counts.times[last, 1]): share
+            for counts in features.count(heard)
+            for code, share, (first, last) in zip(*counts[:3], strict=True)
+        }
+
+    whole, chunked = placed([rows]), placed(cut_at_random(rows, seed, 6))
+    sure = {key: share for key, share in whole.items() if share > 0.6}
+    assert sum(code < 0 for code, _, _ in sure) >= 5
+    assert {key: chunked.get(key, 0) for key in sure} == pytest.approx(sure, abs=0.3)
+
+
 def test_words_survive_a_lost_a_wrong_and_an_extra_phoneme(features):
     rows = clearly_said("my subscription")
     wrong = rows.copy()

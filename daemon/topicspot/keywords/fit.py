@@ -22,8 +22,9 @@ from topicspot.recognizer.base import DEFAULT_RECOGNIZER, Recognizer, load_recog
 from topicspot.recognizer.english.pronounce import listed
 from topicspot.recognizer.english.vocabulary import load_vocabulary, pad_spellings
 from topicspot.recognizer.profile import Profile, load_profile
+from topicspot.topics.tokens import Search
 from topicspot.topics.tree import build_tree
-from topicspot.topics.words import Search, count_words
+from topicspot.topics.words import OPENING, count_words
 
 _PHONES_AN_HOUR = 36_000  # of talk
 _MENTIONS_AN_HOUR = 2.0
@@ -50,7 +51,7 @@ class _Speech:
             places = begin + np.flatnonzero(profile.said[begin:end])
             said = profile.said[places]
             rows = np.eye(self.posteriors.shape[1], dtype=np.float32)[said]
-            arcs, shares, _, _ = count_words(tree, Search(), rows, 0, True)
+            arcs, shares, _ = count_words(tree, Search(), OPENING, rows, True)
             for word, first, last in arcs[shares > 0.5].tolist():
                 text = vocabulary.words[word]
                 self.word_at[row_of[places[first]] : row_of[places[last]] + 1] = len(self.words)

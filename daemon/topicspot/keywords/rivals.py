@@ -13,8 +13,8 @@ import numpy as np
 from topicspot.arrays import Floats, Ints
 from topicspot.keywords.terms import Phones, Term
 from topicspot.recognizer.english.vocabulary import load_vocabulary
+from topicspot.topics.tokens import MAX_TOKENS, Search, find_sorted, step_tokens
 from topicspot.topics.tree import Tree, build_tree
-from topicspot.topics.words import MAX_TOKENS, Search, find_sorted, step_tokens
 
 _SEARCH = Search(substitution=0.0, insertion=0.0, deletion=3e-3)
 _BIGRAM_SHARE = 0.8

@@ -14,8 +14,9 @@ from topicspot.recognizer.language import find_language, language_of
 from topicspot.recognizer.profile import load_profile
 from topicspot.topics.keystrings import count_keystrings, hard_rows, through_confusions
 from topicspot.topics.methods import Counting
+from topicspot.topics.tokens import Search
 from topicspot.topics.tree import Tree, build_tree
-from topicspot.topics.words import Search, count_words
+from topicspot.topics.words import OPENING, count_words
 
 # A feature's code is a keystring's (above 0), this, or FIRST_WORD plus a word's index.
 ANY_PHONE = 0
@@ -78,36 +79,34 @@ class Counter:
     def __init__(self, features: Features) -> None:
         self._features = features
         self._rows: Floats = np.zeros((0, len(features.recognizer.phones)), np.float32)
-        self._times: Floats = np.zeros((0, 2))
-        self._unsettled = 0  # the first row whose words are not counted yet
-        self._word_before = 0
+        self._lattice = OPENING
+        self._times: Floats = np.zeros((0, 2))  # of the rows that either of those reaches back to
 
     def feed(self, heard: Heard) -> Counts:
         features, counting = self._features, self._features.counting
         new, times = heard.posteriors, heard.times
-        if not len(new) and not len(self._rows):
+        if not len(new) and not len(self._times):
             return Counts(*_NOTHING, times, heard.until)
         if counting.rows != "posteriors":  # the thesis knows only phonemes that were decided on
             decided = new.argmax(1) > 0
             new, times = new[decided], times[decided]
-        n_old = len(self._rows)
+        n_rows, n_times = len(self._rows), len(self._times)
         rows = np.concatenate([self._rows, features.rows_of(new)])
         times = np.concatenate([self._times, times])
         found, shares, keep = count_keystrings(
-            rows, n_old, counting.shortest, counting.longest, counting.floor
+            rows, n_rows, counting.shortest, counting.longest, counting.floor
         )
         if counting.words:
-            first = self._unsettled
-            more, more_shares, settled, self._word_before = count_words(
-                features.tree, features.search, rows[first:], self._word_before, heard.pause
+            more, more_shares, self._lattice = count_words(
+                features.tree, features.search, self._lattice, rows[n_rows:], heard.pause
             )
-            more += (FIRST_WORD, first, first)
-            keep = min(keep, first + settled)
-            self._unsettled = 0 if heard.pause else first + settled - keep
+            more += (FIRST_WORD, n_rows, n_rows)
         else:
-            more = np.outer(np.arange(n_old, len(rows)), (ANY_PHONE, 1, 1))
+            more = np.outer(np.arange(n_rows, len(rows)), (ANY_PHONE, 1, 1))
             more_shares = np.ones(len(more), np.float32)
-        keep = len(rows) if heard.pause else keep
-        self._rows, self._times = rows[keep:], times[keep:]
+        if heard.pause:
+            keep, self._lattice = len(rows), OPENING
+        self._rows = rows[keep:]
+        self._times = times[len(times) - max(len(self._rows), len(self._lattice.mass) - 1) :]
         found, shares = np.concatenate([found, more]), np.concatenate([shares, more_shares])
-        return Counts(found[:, 0], shares, found[:, 1:], times, heard.until)
+        return Counts(found[:, 0], shares, found[:, 1:] + (n_times - n_rows), times, heard.until)

@@ -20,7 +20,7 @@ from topicspot.topics.keystrings import LONGEST
 from topicspot.topics.methods import KEYWORDS, Counting
 from topicspot.topics.model import TopicModel
 from topicspot.topics.scorers import Blend, DistanceScorer, KeywordScorer, LinearScorer
-from topicspot.topics.words import Search
+from topicspot.topics.tokens import Search
 
 BUNDLED_MODEL = Path(__file__).parent / "data" / "helpline.model"
 BUNDLED_FAST_MODEL = BUNDLED_MODEL.with_stem("helpline-fast")

@@ -18,7 +18,7 @@ from topicspot.audio.mel import N_BANDS
 from topicspot.recognizer.english import PHONES
 from topicspot.recognizer.recipe.batches import Batch
 from topicspot.recognizer.recipe.prune import linear_inputs
-from topicspot.recognizer.recipe.student import DEPTH, WIDTH, Student
+from topicspot.recognizer.recipe.student import WIDTH, Student
 from topicspot.recognizer.recipe.whisper import Layer
 
 CHUNK, LOOKAHEAD, LEFT = 20, 4, 24  # steps of 40 ms
@@ -119,7 +119,7 @@ def export(student: Student, typical: Batch, path: Path) -> None:
         "mel": torch.zeros(2, 4 * CHUNK + 3, N_BANDS),
         "positions": torch.zeros(2, chunk, dtype=torch.long),
         "mask": torch.zeros(2, 1, 1, left + chunk),
-        "past": torch.zeros(2, 2 * DEPTH, left, WIDTH),
+        "past": torch.zeros(2, 2 * len(student.layers), left, WIDTH),
     }
     axes = {name: {0: "batch"} for name in inputs}
     axes["mel"][1], axes["positions"][1], axes["mask"][3] = "frames", "steps", "keys"

@@ -41,7 +41,10 @@ def _keep_units(
 
 @torch.no_grad()
 def prune(student: Student, shape: Shape, typical: Batch) -> Student:
-    inputs, state = linear_inputs(student, typical), student.state_dict()
+    """`student` must be of the largest shape, and is spoilt."""
+    inputs = linear_inputs(student, typical)
+    student.layers = nn.ModuleList(student.layers[index] for index in shape.layers)
+    state = student.state_dict()
     layers = {name: m for name, m in student.named_modules() if isinstance(m, nn.Linear)}
     pairs = [("conv1", "conv2", shape.stem)] + [
         (f"layers.{index}.expand", f"layers.{index}.shrink", shape.hidden)

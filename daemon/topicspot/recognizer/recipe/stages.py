@@ -89,6 +89,8 @@ def run_recipe(
     if not start and sum(bool(text) for _, text in rows) < 1000:
         raise TopicspotError("a new network needs 1,000 recordings with text; or give --start")
     student = Student.load(start) if start else Student.from_whisper()
+    if shrink and student.stride == FAST.stride:
+        raise TopicspotError(f"{start} is as small as a network gets; leave out --shrink")
     for folder in (output, work):
         folder.mkdir(parents=True, exist_ok=True)
     projection, head = Projection(), Head()

@@ -19,7 +19,7 @@ from topicspot.recognizer.recipe.whisper import (
     stack_neighbours,
 )
 
-WIDTH, DEPTH = 384, 4
+WIDTH = 384
 N_POSITIONS = 750  # of 40 ms
 
 
@@ -28,9 +28,10 @@ class Shape:
     stride: int  # a step is this many times 40 ms
     stem: int  # units of the first convolution
     hidden: int  # feed-forward units
+    layers: tuple[int, ...]  # those of whisper-tiny's that are kept
 
 
-ACCURATE, FAST = Shape(1, WIDTH, 1536), Shape(2, 192, 768)
+ACCURATE, FAST = Shape(1, WIDTH, 1536, (0, 1, 2, 3)), Shape(2, 192, 768, (0, 2, 3))
 
 
 class Student(nn.Module):
@@ -42,7 +43,7 @@ class Student(nn.Module):
         self.conv1 = nn.Linear(3 * N_BANDS, shape.stem)
         self.conv2 = nn.Linear(3 * shape.stem, WIDTH)
         self.halve = nn.Linear(2 * stride * WIDTH, WIDTH)
-        self.layers = nn.ModuleList(Layer(WIDTH, shape.hidden) for _ in range(DEPTH))
+        self.layers = nn.ModuleList(Layer(WIDTH, shape.hidden) for _ in shape.layers)
         self.norm = nn.LayerNorm(WIDTH)
         self.phones = nn.Linear(WIDTH, 2 * stride * len(PHONES))
         self.imitate = nn.Linear(WIDTH, stride * N_FEATURES)  # used in training only

@@ -1,17 +1,13 @@
-"""The topic model file: a NumPy archive of plain arrays and one JSON header. It holds no code."""
+"""Writes and reads the topic model file."""
 
-import hashlib
-import json
-import zipfile
-import zlib
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from topicspot.archive import Archive, Format
 from topicspot.errors import TopicspotError
-from topicspot.output import replacing
 from topicspot.recognizer.base import load_recognizer
 from topicspot.recognizer.language import language_of
 from topicspot.topics.calibration import Calibration, Tail
@@ -24,15 +20,12 @@ from topicspot.topics.tokens import Search
 
 BUNDLED_MODEL = Path(__file__).parent / "data" / "helpline.model"
 BUNDLED_FAST_MODEL = BUNDLED_MODEL.with_stem("helpline-fast")
-FORMAT, VERSION = "topicspot topic model", 1
-_MAX_BYTES = 2 << 30
+FORMAT = Format("topicspot topic model", 1, "train")
 
 
 def save_model(model: TopicModel, path: Path) -> None:
     features, scorer, calibration = model.features, model.scorer, model.calibration
     header: dict[str, Any] = {
-        "format": FORMAT,
-        "version": VERSION,
         "topics": model.topics,
         "method": model.method,
         "recognizer": model.recognizer.name,
@@ -59,9 +52,7 @@ def save_model(model: TopicModel, path: Path) -> None:
             "bias": scorer.bias,
             "rarity": scorer.rarity.astype(np.float16),
         }
-    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    with replacing(path) as file:
-        np.savez_compressed(file, allow_pickle=False, **arrays)
+    FORMAT.save(path, header, arrays)
 
 
 def _features(header: dict[str, Any]) -> Features:
@@ -85,25 +76,10 @@ def _features(header: dict[str, Any]) -> Features:
     return Features(counting, recognizer, added, Search(**header["search"]), header["boosts"])
 
 
-def _model(stored: Any) -> TopicModel:
-    header = json.loads(stored["header"].tobytes())
-    if header["format"] != FORMAT:
-        raise ValueError("another format")
-    if header["version"] != VERSION:
-        raise TopicspotError(
-            f"its format is version {header['version']}, and this topicspot reads {VERSION}; "
-            "upgrade topicspot"
-        )
+def _model(stored: Archive) -> TopicModel:
+    header, array = stored.header, stored.array
     features, topics = _features(header), tuple(map(str, header["topics"]))
-    lexicon = stored["lexicon"].cumsum(dtype=np.int64)
-
-    def array(name: str, *shape: int) -> Any:
-        """The compiled code checks no bounds, so every shape is checked here."""
-        values = stored[name].astype(np.float32, order="C")
-        if values.shape != shape or not np.isfinite(values).all():
-            raise ValueError(f"{name} does not fit")
-        return values
-
+    lexicon = stored.arrays["lexicon"].cumsum(dtype=np.int64)
     weights = array("weights", len(lexicon), len(topics))
     scorer: LinearScorer | DistanceScorer | KeywordScorer = DistanceScorer(weights)
     if header["method"] == KEYWORDS:
@@ -121,22 +97,11 @@ def _model(stored: Any) -> TopicModel:
     tails = tuple(Tail(np.array(tail["peaks"]), tail["hours"]) for tail in header["tails"])
     calibration = Calibration(header["slope"], header["midpoint"], tails)
     half_lives = tuple(header["half_lives"])
-    return TopicModel(topics, header["method"], features, lexicon, scorer, half_lives, calibration)
+    return TopicModel(
+        topics, header["method"], features, lexicon, scorer, half_lives, calibration, stored.digest
+    )
 
 
 def load_model(path: Path) -> TopicModel:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
-            assert stored.zip is not None
-            if sum(member.file_size for member in stored.zip.infolist()) > _MAX_BYTES:
-                raise TopicspotError("it unpacks to over 2 GB")
-            model = _model(stored)
-            file.seek(0)
-            return replace(model, digest=hashlib.file_digest(file, "sha256").hexdigest())
-    except OSError as error:
-        cause = error.strerror or str(error)
-    except TopicspotError as error:
-        cause = str(error)
-    except (zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError):
-        cause = "it is damaged, or was not written by topicspot train"
-    raise TopicspotError(f"cannot use the model {path}: {cause}")
+    with FORMAT.open(path) as stored:
+        return _model(stored)

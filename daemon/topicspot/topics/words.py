@@ -4,10 +4,11 @@ A *boundary* b lies before row b of the posteriors. An *arc* is a word between t
 is kept under the one at which it ends.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from topicspot.arrays import Floats, Ints
 from topicspot.topics.tokens import MAX_TOKENS, Search, find_sorted, step_tokens
@@ -42,7 +43,7 @@ OPENING = _opening()  # after a pause
 
 
 @numba.njit(cache=True)
-def _longer(values: Floats, n_more: int) -> Floats:
+def _longer(values: NDArray[Any], n_more: int) -> NDArray[Any]:
     longer = np.empty((len(values) + n_more, *values.shape[1:]), values.dtype)
     target = longer.reshape(-1)
     for at, value in enumerate(values.reshape(-1)):

@@ -1,28 +1,21 @@
-"""The model file: a NumPy archive of plain arrays and one JSON header. It holds no code."""
+"""Writes and reads the model file."""
 
-import hashlib
-import io
-import json
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from topicspot.archive import Archive, Format
 from topicspot.arrays import Floats
-from topicspot.errors import TopicspotError
-from topicspot.output import replacing
 from topicspot.recognizer.language import Dictionary, English, Language
 from topicspot_plugins.recognizers.hmm.features import N_SPLICED
 from topicspot_plugins.recognizers.hmm.gaussians import Mixtures
 from topicspot_plugins.recognizers.hmm.model import N_STATES, Clusters, Model, Weights
 
 MODEL_FILE, PROFILE_FILE = "hmm.npz", "profile.npz"
-FORMAT, VERSION = "topicspot hmm", 1
+FORMAT = Format("topicspot hmm", 1, "train-hmm")
 MOST_PHONES = 255  # with silence, they must fit in a byte
 MOST_DENSITIES = 3000
-_MAX_BYTES = 1 << 30
 
 
 def _rounded(values: Floats, steps: int) -> Floats:
@@ -32,14 +25,13 @@ def _rounded(values: Floats, steps: int) -> Floats:
 
 def save_model(model: Model, path: Path) -> None:
     mixtures, language = model.mixtures, model.language
-    header = {"format": FORMAT, "version": VERSION, "weights": model.weights._asdict()}
+    header: dict[str, Any] = {"weights": model.weights._asdict()}
     if isinstance(language, Dictionary):
         words = {"entries": language.entries, "counts": language.counts}
         header["dictionary"] = {"phones": language.phones, **words}
     rows, columns = np.tril_indices(mixtures.means.shape[-1])
     roots = mixtures.roots[..., rows, columns]
     arrays: dict[str, Any] = {
-        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
         "projection": model.projection,
         "mixture_weights": mixtures.weights,
         "means": mixtures.means.astype(np.float16),
@@ -52,8 +44,7 @@ def save_model(model: Model, path: Path) -> None:
     if model.clusters:
         arrays["cluster_weights"] = model.clusters.weights.astype(np.float16)
         arrays["cluster_shifts"] = _rounded(model.clusters.shifts, 32)
-    with replacing(path) as file:
-        np.savez_compressed(file, allow_pickle=False, **arrays)
+    FORMAT.save(path, header, arrays)
 
 
 def _language(stored: dict[str, Any] | None) -> Language:
@@ -66,25 +57,10 @@ def _language(stored: dict[str, Any] | None) -> Language:
     return Dictionary(phones, entries, {word: int(n) for word, n in stored["counts"].items()})
 
 
-def _model(stored: Any) -> Model:
-    header = json.loads(stored["header"].tobytes())
-    if header["format"] != FORMAT:
-        raise ValueError("another format")
-    if header["version"] != VERSION:
-        raise TopicspotError(
-            f"its format is version {header['version']}, and this topicspot reads {VERSION}; "
-            "train it again"
-        )
-
-    def array(name: str, *shape: int, above: float = -np.inf) -> Any:
-        """The compiled code checks no bounds, so every shape is checked here."""
-        values = stored[name].astype(np.float32, order="C")
-        if values.shape != shape or not (np.isfinite(values) & (values > above)).all():
-            raise ValueError(f"{name} does not fit")
-        return values
-
+def _model(stored: Archive) -> Model:
+    header, array = stored.header, stored.array
     language = _language(header.get("dictionary"))
-    n_phones, (*shape, size) = len(language.phones), stored["means"].shape
+    n_phones, (*shape, size) = len(language.phones), stored.arrays["means"].shape
     (_, n_densities), (rows, columns) = shape, np.tril_indices(size)
     roots = np.zeros((*shape, size, size), np.float32)
     roots[..., rows, columns] = array("roots", *shape, len(rows))
@@ -92,8 +68,8 @@ def _model(stored: Any) -> Model:
     if not densities.max() < n_densities <= MOST_DENSITIES or roots[..., rows, rows].min() <= 0:
         raise ValueError("impossible densities")
     clusters = None
-    if "cluster_weights" in stored:
-        count = len(stored["cluster_weights"])
+    if "cluster_weights" in stored.arrays:
+        count = len(stored.arrays["cluster_weights"])
         weights = array("cluster_weights", count, *shape, above=0)
         clusters = Clusters(weights, array("cluster_shifts", count, *shape, size))
     return Model(
@@ -111,17 +87,5 @@ def _model(stored: Any) -> Model:
 
 def load_model(path: Path) -> tuple[Model, str]:
     """Return the model and its fingerprint."""
-    try:
-        content = path.read_bytes()
-        with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as stored:
-            assert stored.zip is not None
-            if sum(member.file_size for member in stored.zip.infolist()) > _MAX_BYTES:
-                raise TopicspotError("it unpacks to over 1 GB")
-            return _model(stored), hashlib.sha256(content).hexdigest()[:16]
-    except OSError as error:
-        cause = error.strerror or str(error)
-    except TopicspotError as error:
-        cause = str(error)
-    except (zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError):
-        cause = "it is damaged, or was not written by topicspot train-hmm"
-    raise TopicspotError(f"cannot load {path}: {cause}")
+    with FORMAT.open(path) as stored:
+        return _model(stored), stored.digest[:16]

@@ -1,11 +1,11 @@
 """How many processes to spread work over."""
 
-import os
-
 
 def n_cores() -> int:
-    """Return how many cores this process may use; `taskset` and cpusets are honoured."""
-    return len(os.sched_getaffinity(0))
+    """Return how many cores this process may use, given `taskset` and a container's quota."""
+    from joblib import cpu_count  # too slow an import for a scan of one file
+
+    return int(cpu_count())
 
 
 def n_workers(wanted: int | None) -> int:

@@ -154,7 +154,8 @@ def spread(
     """Yield what `work` makes of each path, in the order given. `work` uses `recognizer`."""
     if cluster and paths:
         return _on_cluster(_pack(work, recognizer), paths, cluster)
-    batches = _batches(paths, n_workers := jobs or n_cores())
+    n_workers = (jobs or n_cores()) if len(paths) > 1 else 1
+    batches = _batches(paths, n_workers)
     if (n_workers := min(n_workers, len(batches))) <= 1:
         return iter(work(paths))
     return on_cores(work, batches, n_workers)

@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 
 from topicspot.arrays import Floats
-from topicspot.audio import wav
+from topicspot.audio import RATE, wav
 from topicspot.audio.codecs import LINEAR_RATES, MAX_CHANNELS, MAX_RATE, MIN_RATE, decoder_for
 from topicspot.audio.resample import Resampler
 from topicspot.errors import AudioError, ProtocolError
@@ -92,8 +92,10 @@ def _with_header(file: BinaryIO, regular: bool) -> Iterator[tuple[Floats, int]]:
             raise AudioError(f"it is cut short after {total / rate:.1f} s")
 
 
-def read_blocks(path: str | Path, speed: float = 1.0) -> Generator[Floats, None, None]:
-    """Yield a recording at 8 kHz in blocks of shape (n_samples, n_channels).
+def read_blocks(
+    path: str | Path, speed: float = 1.0, wanted: int = RATE
+) -> Generator[Floats, None, None]:
+    """Yield a recording at the `wanted` rate, in blocks of shape (n_samples, n_channels).
 
     A `speed` above 1 plays it faster and higher. Raises AudioError, perhaps after some blocks.
     """
@@ -106,7 +108,7 @@ def read_blocks(path: str | Path, speed: float = 1.0) -> Generator[Floats, None,
             codec = HEADERLESS.get(Path(path).suffix.lower())
             for block, rate in _headerless(file, codec) if codec else _with_header(file, regular):
                 if len(block):
-                    resampler = resampler or Resampler(round(rate * speed), block.shape[1])
+                    resampler = resampler or Resampler(round(rate * speed), block.shape[1], wanted)
                     yield resampler.feed(block)
     except OSError as error:
         raise AudioError(error.strerror) from error

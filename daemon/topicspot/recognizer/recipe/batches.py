@@ -1,13 +1,15 @@
 """Training batches: random pieces of the corpus, each through a new simulated line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import soxr
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, IterableDataset
 
 from topicspot.arrays import Floats, Ints
 from topicspot.audio import HOP, RATE
@@ -39,8 +41,7 @@ class Shard:
             return cls(stored["plain"], stored["coded"], stored["features"], labels)
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     mel: Tensor  # (rows, 4 * STEPS + 3, N_BANDS)
     positions: Tensor  # (rows, STEPS)
     mask: Tensor  # (rows, 1, STEPS, STEPS), added to attention logits
@@ -51,7 +52,7 @@ class Batch:
 
 class Batches:
     def __init__(self, shards: Sequence[Shard], line: Line) -> None:
-        self.shards = [shard for shard in shards if len(shard.features) > 2 * STEPS]
+        self.shards = [shard for shard in shards if len(shard.features) > 3 * STEPS]
         if not self.shards:
             raise TopicspotError("the corpus holds too little speech to train on")
         sizes = np.array([len(shard.features) for shard in self.shards])
@@ -63,13 +64,14 @@ class Batches:
         rng, line = self.rng, self.line
         shard = self.shards[rng.choice(len(self.shards), p=self.shares)]
         # Resampling changes the voice and the pace together; then frames are dropped or doubled,
-        # which changes the pace alone. Callers talk faster than readers.
-        voice = rng.uniform(0.88, 1.14)
-        pace = rng.uniform(0.9, 1.25) if rng.random() < 0.5 else 1.0
-        speed, frames = voice * pace, np.round((np.arange(_FRAMES)) * pace).astype(int)
-        first = rng.integers(2, len(shard.features) - int(STEPS * speed) - 6)
+        # which changes the pace alone.
+        voice, places = rng.uniform(0.86, 1.16), self._pace()
+        frames = np.round(places).astype(int)
+        at = (places[3::4][:STEPS] - 1) * voice / 4  # the middle of each step, in the shard's steps
+        span = (places[4 * STEPS + 1] - 1) * voice / 4
+        first = rng.integers(2, len(shard.features) - int(span) - 6)
         coded = rng.random() < 0.4
-        start, size = first * _STEP - int(LEAD * speed), samples_for(frames[-1] + 1)
+        start, size = first * _STEP - int(LEAD * voice), samples_for(frames[-1] + 1)
         source = (shard.coded if coded else shard.plain)[start : start + int(size * voice) + 8]
         samples = soxr.resample(source.astype(np.float32), RATE * voice, RATE, "LQ")[:size]
         if not coded:
@@ -79,11 +81,20 @@ class Batches:
         mel = log_mel(line.transmit(samples))[frames]
         self._hide_parts(mel)
 
-        at = first + (np.arange(STEPS) + 0.5) * speed - 0.5
+        at += first - 0.5
         below, part = at.astype(int), (at % 1).astype(np.float32)[:, None]
         near = torch.from_numpy(shard.features[np.stack([below, below + 1])]).float().numpy()
-        labels = shard.labels[2 * first : 2 * first + round(2 * STEPS * speed)]
+        labels = shard.labels[2 * first : 2 * first + round(2 * span)]
         return mel, near[0] + (near[1] - near[0]) * part, labels[labels > 0]
+
+    def _pace(self) -> Floats:
+        """Return where each frame is taken from. Callers talk faster than readers, and unevenly."""
+        rng, frames = self.rng, np.arange(_FRAMES)
+        if rng.random() < 0.4:
+            return frames.astype(np.float32)
+        paces = rng.uniform(0.9, 1.25) * rng.lognormal(0, rng.uniform(0, 0.3), 16).clip(0.5, 1.4)
+        paces = np.interp(frames, np.linspace(0, _FRAMES, len(paces)), paces)
+        return np.asarray(paces.cumsum() - paces[0], np.float32)
 
     def _hide_parts(self, mel: Floats) -> None:
         level = mel.mean(0)
@@ -124,7 +135,24 @@ class Batches:
             torch.from_numpy(np.stack(mel)).float(),
             torch.from_numpy(offsets.clip(0, N_POSITIONS - STEPS) + np.arange(STEPS)),
             torch.from_numpy(np.stack([self._mask() for _ in range(rows)])),
-            torch.from_numpy(np.stack(features)),
+            torch.from_numpy(np.stack(features)).half(),
             torch.from_numpy(np.concatenate(phones)).long(),
             torch.tensor([len(row) for row in phones]),
         )
+
+    def endless(self, rows: int, workers: int) -> Iterator[Batch]:
+        """Draw for ever: in other processes, for a GPU, unless `workers` is 0."""
+        drawn = _Draws(self, rows)
+        return iter(DataLoader(drawn, None, num_workers=workers, pin_memory=workers > 0))
+
+
+@dataclass
+class _Draws(IterableDataset[Batch]):
+    batches: Batches
+    rows: int
+
+    def __iter__(self) -> Iterator[Batch]:
+        # Workers start as copies of one generator, and must not all draw the same.
+        self.batches.rng = self.batches.line.rng = np.random.default_rng()
+        while True:
+            yield self.batches.draw(self.rows)

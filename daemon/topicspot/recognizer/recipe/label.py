@@ -14,7 +14,7 @@ from topicspot.recognizer.english.pronounce import pronounce
 from topicspot.recognizer.recipe.teacher import Head
 from topicspot.recognizer.recipe.whisper import fast_dtype
 
-_WORST_FIT = 1.5  # nats a phoneme; a text that fits worse than this is not what was said
+_WORST_FIT = 3.0  # nats a phoneme; a text that fits worse than this is not what was said
 
 
 def _utterances(shard: Path) -> Iterator[tuple[Tensor, Ints]]:

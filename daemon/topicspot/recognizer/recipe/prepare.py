@@ -7,15 +7,17 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 import torch
 
 from topicspot.arrays import Floats
 from topicspot.audio import RATE
+from topicspot.audio.files import read_blocks
+from topicspot.errors import AudioError
 from topicspot.output import replacing
 from topicspot.recognizer.recipe.line import CODECS, Line, through_codec
 from topicspot.recognizer.recipe.teacher import STEPS_PER_SECOND, TEACHER_RATE, Encoder, Projection
+from topicspot.recognizer.recipe.whisper import fast_device
 
 log = logging.getLogger(__name__)
 _STEP = TEACHER_RATE // STEPS_PER_SECOND
@@ -34,11 +36,11 @@ def _utterances(rows: Iterable[tuple[Path, str]]) -> Iterator[Utterance]:
     """Read each channel without its outer silence. Long ones are cut up, and lose their text."""
     for path, text in rows:
         try:
-            channels, rate = soundfile.read(path, dtype="float32", always_2d=True)
-        except soundfile.LibsndfileError as error:
-            log.warning("skipped: %s", error)
+            channels = np.concatenate(list(read_blocks(path, wanted=TEACHER_RATE)))
+        except AudioError as error:
+            log.warning("skipped %s: %s", path, error)
             continue
-        for channel in soxr.resample(channels, rate, TEACHER_RATE, "MQ").T:
+        for channel in channels.T:
             pieces = np.array_split(channel, len(channel) // _LONGEST + 1)
             for piece in pieces:
                 steps = piece[: len(piece) // _STEP * _STEP].reshape(-1, _STEP)
@@ -65,7 +67,7 @@ def _windows(utterances: Iterable[Utterance]) -> Iterator[Floats]:
 
 @cache
 def _encoder() -> Encoder:
-    return Encoder()
+    return Encoder().to(fast_device())
 
 
 def fit_projection(rows: Sequence[tuple[Path, str]]) -> Projection:

@@ -7,6 +7,7 @@ import pytest
 
 from conftest import json_lines, topicspot, write_wav
 from test_engine import events_of, raised
+from topicspot.audio.audiosocket import pcm_of
 from topicspot.recognizer.base import load_recognizer
 from topicspot.runtime.opinion import Reviewer
 
@@ -28,7 +29,8 @@ def test_large_hears_and_confirms(pipeline, speech, tmp_path):
 
 
 def test_the_checkpoint_adapts_to_unlabelled_calls(speech, tmp_path):
-    call = write_wav(tmp_path / "calls" / "a.wav", np.concatenate(list(speech.values())))
+    (call := tmp_path / "calls" / "a.sln").parent.mkdir()
+    call.write_bytes(pcm_of(np.concatenate(list(speech.values()))))
     topicspot(
         "distil", call.parent, "-o", tmp_path / "own", "--start", CHECKPOINT, "--minutes", 0.05
     )
@@ -38,3 +40,13 @@ def test_the_checkpoint_adapts_to_unlabelled_calls(speech, tmp_path):
     )
     kept = sorted(path.name for path in (tmp_path / "own").iterdir())
     assert kept == ["network.onnx", "profile.npz", "student.safetensors"]
+
+
+def test_the_checkpoint_shrinks_once(speech, tmp_path):
+    call = write_wav(tmp_path / "calls" / "a.wav", np.concatenate(list(speech.values())))
+    shrink = ["distil", call.parent, "--shrink", "--minutes", 0.01, "-o", tmp_path / "small"]
+    topicspot(*shrink, "--start", CHECKPOINT)
+    assert load_recognizer(f"fast:{tmp_path / 'small'}").framing == load_recognizer("fast").framing
+    assert (tmp_path / "small" / "network.onnx").stat().st_size < 6e6
+    again = topicspot(*shrink, "--start", tmp_path / "small" / "student.safetensors", status=2)
+    assert "leave out --shrink" in again.stderr

@@ -17,6 +17,11 @@ LEAVING = (
 )
 
 
+@pytest.fixture(scope="module", params=["accurate", "fast"])
+def recognizer(request):
+    return load_recognizer(request.param)
+
+
 def heard_in(recognizer, samples):
     return next(hear_whole(recognizer, [[samples[:, None]]])).channels[0]
 
@@ -75,9 +80,10 @@ def test_simulated_hearing_errs_as_often_as_the_recogniser(recognizer):
     assert np.trace(profile.confusion) > 0.6 * profile.confusion[1:, 1:].sum()
 
 
-def test_the_network_is_small_and_serves_as_fast_too(recognizer):
-    assert (SHIPPED / NETWORK_FILE).stat().st_size <= 12e6
-    assert load_recognizer("fast").fingerprint == recognizer.fingerprint
+def test_the_networks_are_small_and_told_apart():
+    accurate, fast = (folder / NETWORK_FILE for folder in (SHIPPED, SHIPPED / "fast"))
+    assert fast.stat().st_size < accurate.stat().st_size <= 12e6
+    assert load_recognizer("fast").fingerprint != load_recognizer("accurate").fingerprint
 
 
 @pytest.mark.parametrize(

@@ -5,17 +5,14 @@ from typing import Annotated
 import typer
 
 from topicspot.cli.demo import CALLS
-from topicspot.cli.inputs import AsJson, Jobs, ModelFile, Rules, pipeline_of
+from topicspot.cli.inputs import AsJson, BundledRecognizer, Jobs, ModelFile, Rules, pipeline_of
 from topicspot.cli.terminal import say, say_json, say_table
 
 
 def bench(
     model: ModelFile = None,
     config: Rules = None,
-    recognizer: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="accurate or fast, with the bundled topics."),
-    ] = None,
+    recognizer: BundledRecognizer = None,
     jobs: Jobs = None,
     seconds: Annotated[float, typer.Option(min=0.1, max=600, help="For each measurement.")] = 3,
     as_json: AsJson = False,

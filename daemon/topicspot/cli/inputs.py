@@ -28,6 +28,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 RecognizerName = Annotated[
     str, typer.Option("--recognizer", metavar="NAME", help="accurate, fast, large or hmm.")
 ]
+BundledRecognizer = Annotated[
+    str | None,
+    typer.Option("--recognizer", metavar="NAME", help="accurate or fast, with the bundled topics."),
+]
 Cache = Annotated[
     Path | None,
     typer.Option(
@@ -60,9 +64,7 @@ def check_method(name: str) -> None:
         raise TopicspotError(f"there is no method {name!r}; there are: {', '.join(METHODS)}")
 
 
-def pipeline_of(
-    model: Path | None, config: Path | None, recognizer: str | None = None
-) -> "Pipeline":
+def pipeline_of(model: Path | None, config: Path | None, recognizer: str | None) -> "Pipeline":
     from topicspot.runtime.config import Config, load_config
     from topicspot.runtime.pipeline import Pipeline
     from topicspot.topics.storage import load_model

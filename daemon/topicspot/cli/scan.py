@@ -8,6 +8,7 @@ import typer
 
 from topicspot.cli.inputs import (
     AsJson,
+    BundledRecognizer,
     Cluster,
     Inputs,
     Jobs,
@@ -34,6 +35,7 @@ def scan(
     audio: Recordings,
     model: ModelFile = None,
     config: Rules = None,
+    recognizer: BundledRecognizer = None,
     jobs: Jobs = None,
     cluster: Cluster = None,
     resume: Annotated[
@@ -46,7 +48,7 @@ def scan(
     from topicspot.runtime.journal import Journal
     from topicspot.runtime.scan import scan_files
 
-    pipeline, inputs = pipeline_of(model, config), Inputs()
+    pipeline, inputs = pipeline_of(model, config, recognizer), Inputs()
     paths = inputs.recordings(audio)
     with (
         Journal(resume, pipeline.digest) if resume else nullcontext() as journal,

@@ -51,7 +51,7 @@ def packets(*names: str) -> list[bytes]:
 
 
 class Daemon:
-    def __init__(self, process: "subprocess.Popen[str]") -> None:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
         where = wait_until_ready(process)
         threading.Thread(target=process.stderr.read, daemon=True).start()
         self._where, self.proc = where, Path(f"/proc/{process.pid}")

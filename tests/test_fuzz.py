@@ -63,7 +63,7 @@ def survives(parse, *samples, cases=CASES):
     for _ in range(cases):
         try:
             outcomes.add(parse(damaged(rng.choice(samples), rng)) is not None)
-        except (ProtocolError, AudioError):
+        except ProtocolError, AudioError:
             outcomes.add(False)
     assert outcomes == {True, False}
 

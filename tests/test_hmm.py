@@ -25,7 +25,6 @@ from topicspot_plugins.recognizers.hmm import SHIPPED, features, load
 from topicspot_plugins.recognizers.hmm.adaptation import Adapter, interpolation_weights
 from topicspot_plugins.recognizers.hmm.decoder import Decoder
 from topicspot_plugins.recognizers.hmm.gaussians import Mixtures, component_scores, expand, mix
-from topicspot_plugins.recognizers.hmm.reference import loop_hmm, phoneme_hmm
 from topicspot_plugins.recognizers.hmm.spotter import Spotter
 from topicspot_plugins.recognizers.hmm.storage import MODEL_FILE, PROFILE_FILE
 from topicspot_plugins.recognizers.hmm.training.corpus import speech_cepstra
@@ -73,7 +72,10 @@ def test_commands_find_it_by_name_and_by_folder():
     assert shipped == copy
 
 
+@pytest.mark.extras
 def test_the_incremental_decoder_agrees_with_hmmlearn(hmm, frames):
+    from topicspot_plugins.recognizers.hmm.reference import loop_hmm
+
     spotter = Spotter(replace(hmm.model, weights=hmm.model.weights._replace(duration=0.0)))
     offline = loop_hmm(spotter.model).decode(frames)[1]
     assert len(set(spotter.loop.phone[offline])) > 10
@@ -88,7 +90,10 @@ def test_the_incremental_decoder_agrees_with_hmmlearn(hmm, frames):
     assert np.mean([*decided, *bounded.path()[0]] == offline) > 0.95
 
 
+@pytest.mark.extras
 def test_a_phoneme_is_a_left_to_right_hmm_with_one_skip(hmm):
+    from topicspot_plugins.recognizers.hmm.reference import phoneme_hmm
+
     model = phoneme_hmm(hmm.model, "ae", "k", "n")
     allowed = [[1, 1, 1, 0], [0, 1, 1, 0], [0, 0, 1, 1]]
     np.testing.assert_array_equal(model.transmat_[:3] > 1e-6, allowed)

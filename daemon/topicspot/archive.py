@@ -63,7 +63,7 @@ class Format:
             cause = error.strerror or str(error)
         except TopicspotError as error:
             cause = str(error)
-        except (zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError):
+        except zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError:
             cause = f"it is damaged, or was not written by topicspot {self.command}"
         raise TopicspotError(f"cannot use the model {path}: {cause}")
 

@@ -34,7 +34,7 @@ class Event:
         try:
             whole = json.loads(body)
             return cls(whole["type"], int(whole["data"]["sequence"]), whole["data"], whole)
-        except (ValueError, TypeError, KeyError):
+        except ValueError, TypeError, KeyError:
             raise TopicspotError("what came is not a topicspot event; check the endpoint") from None
 
     @property
@@ -192,7 +192,7 @@ class Client:
         try:
             saved = json.loads(self._file.read_bytes())
             return _Place(int(saved["sequence"]), saved["id"], saved["source"])
-        except (OSError, ValueError, TypeError, KeyError):
+        except OSError, ValueError, TypeError, KeyError:
             raise TopicspotError(f"{self._file} does not hold a client's place") from None
 
     def _connect(self, kind: int, endpoint: str) -> zmq.Socket[bytes]:

@@ -92,9 +92,7 @@ def _with_header(file: BinaryIO, regular: bool) -> Iterator[tuple[Floats, int]]:
             raise AudioError(f"it is cut short after {total / rate:.1f} s")
 
 
-def read_blocks(
-    path: str | Path, speed: float = 1.0, wanted: int = RATE
-) -> Generator[Floats, None, None]:
+def read_blocks(path: str | Path, speed: float = 1.0, wanted: int = RATE) -> Generator[Floats]:
     """Yield a recording at the `wanted` rate, in blocks of shape (n_samples, n_channels).
 
     A `speed` above 1 plays it faster and higher. Raises AudioError, perhaps after some blocks.

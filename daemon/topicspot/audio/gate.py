@@ -35,8 +35,8 @@ def _gate(frames: Floats, state: Floats, lows: Floats, highs: Floats) -> Bools:
                 lows[slot] = highs[slot] = energy
             lows[slot], highs[slot] = min(lows[slot], energy), max(highs[slot], energy)
             state[_FRAME] += 1
-        floor = max(lows.min(), _LOWEST_FLOOR)
-        lower = min(0.03 * (highs.max() - floor) + floor, 4 * floor)
+        floor = max(float(lows.min()), _LOWEST_FLOOR)
+        lower = min(0.03 * (float(highs.max()) - floor) + floor, 4 * floor)
         upper = max(2 * lower, 4 * floor)
         state[_SINCE_WEAK] += 1
         state[_SINCE_STRONG] += 1

@@ -105,7 +105,7 @@ def _find(
             alike = _matching(heard, known[at:end], inside[at:end], at == expected)
             found |= alike
             if alike.sum() > most:
-                best, most = at, alike.sum()
+                best, most = at, int(alike.sum())
     return found, best
 
 

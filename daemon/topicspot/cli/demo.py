@@ -28,7 +28,7 @@ http: {listen: "127.0.0.1:0"}
 """
 
 
-def wait_until_ready(daemon: "subprocess.Popen[str]") -> dict[str, str]:
+def wait_until_ready(daemon: subprocess.Popen[str]) -> dict[str, str]:
     """Read a starting daemon's log, and return what it says is on which address."""
     lines: list[str] = []
     for line in daemon.stderr or ():
@@ -53,7 +53,7 @@ def _daemon() -> Iterator[dict[str, str]]:
                 daemon.communicate()
 
 
-def _play_calls(address: str, client: "Client", as_json: bool) -> None:
+def _play_calls(address: str, client: Client, as_json: bool) -> None:
     import asyncio
     import threading
     import uuid

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from topicspot.evaluation.trials import Trial
 
 
-def _print_json(trials: Sequence["Trial"]) -> None:
+def _print_json(trials: Sequence[Trial]) -> None:
     from topicspot.evaluation import mcnemar
     from topicspot.evaluation.figures import confusions, figures, misses_at_rates
 
@@ -35,7 +35,7 @@ def _print_json(trials: Sequence["Trial"]) -> None:
         )
 
 
-def _print_tables(trials: Sequence["Trial"]) -> None:
+def _print_tables(trials: Sequence[Trial]) -> None:
     from topicspot.evaluation import mcnemar
     from topicspot.evaluation.figures import COLUMNS, cells, confusions, figures, misses_at_rates
 

@@ -64,7 +64,7 @@ def check_method(name: str) -> None:
         raise TopicspotError(f"there is no method {name!r}; there are: {', '.join(METHODS)}")
 
 
-def pipeline_of(model: Path | None, config: Path | None, recognizer: str | None) -> "Pipeline":
+def pipeline_of(model: Path | None, config: Path | None, recognizer: str | None) -> Pipeline:
     from topicspot.runtime.config import Config, load_config
     from topicspot.runtime.pipeline import Pipeline
     from topicspot.topics.storage import load_model
@@ -101,9 +101,7 @@ class Inputs:
                 self.fail(name, "the folder holds no audio files")
         return paths
 
-    def lessons(
-        self, examples: Path, recognizer: "Recognizer", cache: Path | None
-    ) -> list["Lesson"]:
+    def lessons(self, examples: Path, recognizer: Recognizer, cache: Path | None) -> list[Lesson]:
         from topicspot.recognizer.cache import RecognitionCache
         from topicspot.topics.examples import read_examples
         from topicspot.topics.lessons import hear_examples

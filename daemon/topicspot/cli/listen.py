@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from topicspot.client import Event
 
 
-def describe(event: "Event", caller: str) -> str:
+def describe(event: Event, caller: str) -> str:
     data, kind = event.data, event.type.removeprefix("topicspot.")
     if kind == "alert.raised":
         what = f"ALERT    {describe_alert(data)}"

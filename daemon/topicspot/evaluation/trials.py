@@ -32,7 +32,7 @@ class Trial:
     first_alert: Floats  # seconds into the lesson; inf if none
 
     @classmethod
-    def blank(cls, name: str, topics: tuple[str, ...], lessons: Sequence[Lesson]) -> "Trial":
+    def blank(cls, name: str, topics: tuple[str, ...], lessons: Sequence[Lesson]) -> Trial:
         places = {topic.casefold(): at for at, topic in enumerate(topics)}
         labels = np.array([places.get(each.example.topic.casefold(), -1) for each in lessons])
         shape, seconds = (len(lessons), len(topics)), np.array([each.seconds for each in lessons])

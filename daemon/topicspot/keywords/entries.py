@@ -74,7 +74,7 @@ class Channel(NamedTuple):
     parts: list[bytes]
 
     @classmethod
-    def of(cls, heard: Sequence[Heard], n_phones: int) -> "Channel":
+    def of(cls, heard: Sequence[Heard], n_phones: int) -> Channel:
         posteriors, times = joined(heard, n_phones)
         symbols = np.pad(quantise(posteriors), (0, CELL - len(times) % CELL))
         spans = (slice(at, at + PART) for at in range(0, len(times), PART))
@@ -89,10 +89,10 @@ class Stamp(NamedTuple):
     modified: int
 
     @classmethod
-    def of(cls, path: str) -> "Stamp | None":
+    def of(cls, path: str) -> Stamp | None:
         try:
             facts = os.stat(path)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return cls(os.fsencode(os.path.realpath(path)), facts.st_size, facts.st_mtime_ns)
 

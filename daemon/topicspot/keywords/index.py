@@ -58,7 +58,7 @@ class _File:
             cause = error.strerror
         except (TopicspotError, sqlite3.OperationalError) as error:
             cause = str(error)
-        except (sqlite3.DatabaseError, zlib.error, ValueError, TypeError, LookupError):
+        except sqlite3.DatabaseError, zlib.error, ValueError, TypeError, LookupError:
             cause = _FOREIGN
         else:
             return

@@ -32,7 +32,7 @@ class Watchlist:
     topic_of: Sequence[int] = field(compare=False)  # of each of the keywords' terms
 
     @classmethod
-    def of(cls, wanted: Mapping[int, Wanted], recognizer: Recognizer) -> "Watchlist":
+    def of(cls, wanted: Mapping[int, Wanted], recognizer: Recognizer) -> Watchlist:
         topic_of = [topic for topic, each in wanted.items() for _ in each.terms]
         terms = [term for each in wanted.values() for term in each.terms]
         sensitivities = [wanted[topic].sensitivity for topic in topic_of]

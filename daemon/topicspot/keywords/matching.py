@@ -59,7 +59,7 @@ class Paths(NamedTuple):
     where: Ints  # (n_terms, 2): the first and last row of the latest match
 
     @classmethod
-    def start(cls, chains: Chains) -> "Paths":
+    def start(cls, chains: Chains) -> Paths:
         n_states, n_terms = len(chains.phone), int(chains.term[-1]) + 1
         return cls(
             np.full(n_states, _DEAD, np.float32),

@@ -124,4 +124,4 @@ class Spotter:
         matches[:, 1:4] -= self._done - len(rows)
         sure = keywords.confidence(rows, gaps_of(times), matches, scores)
         starts, ends = times[matches[:, 1:3], (0, 1)].round(2).T.tolist()
-        return list(map(Hit, matches[:, 0].tolist(), starts, ends, sure.tolist()))
+        return list(map(Hit, matches[:, 0].tolist(), starts, ends, sure.tolist(), strict=True))

@@ -31,7 +31,7 @@ class RecognitionCache:
                 recording = Recording(
                     [[] for _ in range(stored["channels"])], float(stored["seconds"])
                 )
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile:
             return None
         start = 0
         for channel, size, until, pause in parts.tolist():

@@ -56,7 +56,7 @@ class Profile:
     ends: Ints  # (n_utterances,)
 
     @classmethod
-    def measure(cls, utterances: Sequence[tuple[Floats, Ints]]) -> "Profile":
+    def measure(cls, utterances: Sequence[tuple[Floats, Ints]]) -> Profile:
         """Build a profile from what was heard and what was said in each utterance."""
         rows, truths = [], []
         for posteriors, said in utterances:
@@ -131,5 +131,5 @@ def load_profile(path: Path) -> Profile:
         return _read_profile(path)
     except OSError as error:
         raise TopicspotError(f"cannot read {path}: {error.strerror or error}") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError):
+    except zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError:
         raise TopicspotError(f"cannot read {path}: it is damaged") from None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from topicspot.recognizer.base import Heard, Recognizer
 from topicspot.recognizer.stream import PhoneStream, hear
 
 _RECORDINGS_AT_ONCE = _BLOCKS_AT_ONCE = 48
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Recording:
     error: AudioError | None = None
 
 
-def in_order(numbered: Iterable[tuple[int, T]]) -> Iterator[T]:
+def in_order[T](numbered: Iterable[tuple[int, T]]) -> Iterator[T]:
     """Yield items that come with their places, 0, 1, 2 and so on, as soon as it is their turn."""
     early: dict[int, T] = {}
     turn = 0

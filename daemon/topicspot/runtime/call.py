@@ -19,7 +19,7 @@ _PATIENCE = 0.6  # seconds that one leg's audio waits for the other's
 class Leg:
     """A source's handle on one stream of audio: `feed` it, then `end` it."""
 
-    def __init__(self, call: "Call", n_channels: int) -> None:
+    def __init__(self, call: Call, n_channels: int) -> None:
         self.call, self.n_channels = call, n_channels
         self.end_reason: str | None = None
         self.connected = False  # one leg of a pair may come later, or never

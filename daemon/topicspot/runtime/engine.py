@@ -174,7 +174,7 @@ class Engine:
     def _receive(self, lane: Lane) -> None:
         try:
             report = lane.worker.receive()
-        except (OSError, EOFError):
+        except OSError, EOFError:
             self._replace(lane, "has died")
         else:
             self.load.note_work(report.stage_seconds, lane.audio_seconds)

@@ -37,7 +37,7 @@ class Journal:
             file.truncate(end)
         except OSError as error:
             raise TopicspotError(f"cannot use {path}: {error.strerror}") from None
-        except (ValueError, TypeError, KeyError, RecursionError):
+        except ValueError, TypeError, KeyError, RecursionError:
             raise TopicspotError(f"{path} is not a journal of scan, or is damaged") from None
         self._stamps: dict[str, str] = {}
         if not first:

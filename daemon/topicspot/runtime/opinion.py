@@ -39,7 +39,7 @@ class Reviewer:
         self._asked: list[Future[bool]] = []
 
     @classmethod
-    def of(cls, config: Config, pipeline: Pipeline) -> "Reviewer | None":
+    def of(cls, config: Config, pipeline: Pipeline) -> Reviewer | None:
         if not (settings := config.second_opinion):
             return None
         recognizer = load_recognizer(settings.recognizer)

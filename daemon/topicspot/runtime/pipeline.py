@@ -54,7 +54,7 @@ class Pipeline:
     prompts: Prompts | None = None
 
     @classmethod
-    def of(cls, config: Config, model: TopicModel | None = None) -> "Pipeline":
+    def of(cls, config: Config, model: TopicModel | None = None) -> Pipeline:
         repertoire = Repertoire.of(config, model)
         listed = {name.casefold(): settings for name, settings in config.topics.items()}
         prompts = load_prompts(config.ignore) if config.ignore else None

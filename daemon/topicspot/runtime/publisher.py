@@ -96,7 +96,7 @@ class Publisher:
         store = self._store
         try:
             events = store.read(int(json.loads(request)["after"]), PAGE)
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        except ValueError, TypeError, KeyError, OverflowError, RecursionError:
             return [json.dumps({"error": 'send JSON like {"after": 0}'}).encode()]
         except sqlite3.Error as error:
             return [json.dumps({"error": f"the store cannot be read: {error}"}).encode()]

@@ -62,7 +62,7 @@ class Repertoire:
     watchlist: Watchlist | None
 
     @classmethod
-    def of(cls, config: Config, trained: TopicModel | None = None) -> "Repertoire":
+    def of(cls, config: Config, trained: TopicModel | None = None) -> Repertoire:
         """A model that is given takes the place of the configuration's."""
         if not trained and config.model != NO_MODEL:
             bundled = BUNDLED_FAST_MODEL if config.recognizer == "fast" else BUNDLED_MODEL
@@ -83,13 +83,13 @@ class Repertoire:
             recognizer, topics, trained, Watchlist.of(wanted, recognizer) if wanted else None
         )
 
-    def trained_alike(self, other: "Repertoire") -> bool:
+    def trained_alike(self, other: Repertoire) -> bool:
         """Say whether both have the same topic model, though it may have been loaded twice."""
         a, b = self.trained, other.trained
         return a is b or bool(
             a and b and a.digest and (a.digest, a.half_lives) == (b.digest, b.half_lives)
         )
 
-    def same_as(self, other: "Repertoire") -> bool:
+    def same_as(self, other: Repertoire) -> bool:
         alike = (self.topics, self.watchlist) == (other.topics, other.watchlist)
         return alike and self.trained_alike(other)

@@ -8,7 +8,7 @@ import ssl
 import typing
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, NamedTuple, Self
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
@@ -158,10 +158,7 @@ def _keys_at(section: Any, location: tuple[int | str, ...]) -> list[str]:
     return [field.alias or name for name, field in section.model_fields.items()]
 
 
-S = TypeVar("S", bound=Section)
-
-
-def validate(section: type[S], value: object, folder: Path, where: str = "") -> S:
+def validate[S: Section](section: type[S], value: object, folder: Path, where: str = "") -> S:
     """Read `value` as `section`. Paths are relative to `folder`; `where` is the section's key."""
     try:
         return section.model_validate(value, context={"folder": folder})

@@ -13,14 +13,13 @@ from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from topicspot.errors import TopicspotError
 from topicspot.recognizer.base import Recognizer, load_recognizer
 from topicspot.runtime.cores import n_cores
 
-T = TypeVar("T")
-Work = Callable[[Sequence[str]], Iterable[T]]  # gives one result for each path, in order
+type Work[T] = Callable[[Sequence[str]], Iterable[T]]  # gives one result for each path, in order
 _LEAST_BYTES, _MOST_BYTES, _MOST_FILES = 1 << 19, 1 << 25, 400  # in a batch
 _AHEAD = 8  # batches a worker that are asked for before their turn
 _work: Work[Any]  # in a fork
@@ -72,7 +71,7 @@ def _in_fork(batch: list[str]) -> list[Any]:
     return list(_work(batch))
 
 
-def on_cores(work: Work[T], batches: list[list[str]], n_workers: int) -> Iterator[T]:
+def on_cores[T](work: Work[T], batches: list[list[str]], n_workers: int) -> Iterator[T]:
     """Forks inherit `work`, with its models loaded."""
     context = multiprocessing.get_context("fork")
     with ProcessPoolExecutor(n_workers, context, _begin_fork, (work,)) as pool:
@@ -144,7 +143,7 @@ def _on_cluster(packed: bytes, paths: Sequence[str], address: str) -> Iterator[A
             raise TopicspotError(f"the cluster has failed: {error}") from None
 
 
-def spread(
+def spread[T](
     work: Work[T],
     recognizer: Recognizer,
     paths: Sequence[str],

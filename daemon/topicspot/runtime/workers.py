@@ -89,7 +89,7 @@ def _serve(link: Connection, pipeline: Pipeline, reviewer: Reviewer | None) -> N
             order, packed = link.recv()
             pipeline = _unpack(packed, pipeline) if packed else pipeline
             link.send(screener.step(order, pipeline))
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         pass
     except BaseException:
         log.exception("a worker has failed")

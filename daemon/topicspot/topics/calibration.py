@@ -21,7 +21,7 @@ class Tail:
     hours: float
 
     @classmethod
-    def of(cls, peaks: Floats, hours: float) -> "Tail":
+    def of(cls, peaks: Floats, hours: float) -> Tail:
         return cls(-np.sort(-peaks, axis=0)[: min(_TAIL, max(len(peaks) // 3, 2))], float(hours))
 
     def margin_for(self, topic: int, per_hour: float) -> float:

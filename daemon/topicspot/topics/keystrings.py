@@ -77,5 +77,5 @@ def count_keystrings(
                     weights[new, n_new] = weight
                     n_new += 1
         n_open, old = n_new, new
-    needed = open_[old, 1:n_open, 1].min() if n_open > 1 else len(rows)
+    needed = int(open_[old, 1:n_open, 1].min()) if n_open > 1 else len(rows)
     return found[:n_found], shares[:n_found], needed

@@ -52,7 +52,7 @@ def count_takes(
         plain = replace(features, counting=replace(features.counting, rows="best"))
         heard = [_occurrences(plain, take) for take, on in zip(takes, on_topic, strict=True) if on]
         codes, totals = _totals(heard, np.ones(len(heard), np.float32))
-        least, first = min(_THESIS_LEAST, totals.max(initial=0)), np.array([ANY_PHONE])
+        least, first = min(_THESIS_LEAST, float(totals.max(initial=0))), np.array([ANY_PHONE])
     commonest = np.argsort(-totals, kind="stable")[: min((totals >= least).sum(), _MOST_KEYSTRINGS)]
     lexicon = np.concatenate([first, np.sort(codes[commonest])])
     updates = []

@@ -20,7 +20,7 @@ _SMOOTHING = 0.3  # share of the average topic in each topic, so that no frequen
 
 def _frequencies(vectors: Sequence[Vector], n_features: int) -> scipy.sparse.csr_array:
     """Return (n_vectors, n_features - 1); feature 0, the number of phonemes, is the divisor."""
-    values = np.concatenate([v.counts / max(v.counts[:1].sum(), 1) for v in vectors])
+    values = np.concatenate([v.counts / max(float(v.counts[:1].sum()), 1) for v in vectors])
     bounds = np.cumsum([0, *(len(v.ids) for v in vectors)])
     ids = np.concatenate([v.ids for v in vectors])
     return scipy.sparse.csr_array((values, ids, bounds), (len(vectors), n_features))[:, 1:]

@@ -31,7 +31,7 @@ class _Connection(asyncio.Protocol):
     _transport: asyncio.Transport
 
     def __init__(
-        self, settings: AudioSocketSettings, engine: Engine, connections: set["_Connection"]
+        self, settings: AudioSocketSettings, engine: Engine, connections: set[_Connection]
     ) -> None:
         self._settings, self._engine, self._connections = settings, engine, connections
         self._parser = Parser()

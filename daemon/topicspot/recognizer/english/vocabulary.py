@@ -34,7 +34,7 @@ class Vocabulary:
     def index(self) -> dict[str, int]:
         return {word: index for index, word in enumerate(self.words)}
 
-    def extended(self, added: Mapping[str, Sequence[int]]) -> "Vocabulary":
+    def extended(self, added: Mapping[str, Sequence[int]]) -> Vocabulary:
         """Return this vocabulary and some new words, given with their phonemes."""
         if not added:
             return self

@@ -35,7 +35,7 @@ class Shard:
     labels: Ints
 
     @classmethod
-    def load(cls, path: Path) -> "Shard":
+    def load(cls, path: Path) -> Shard:
         with np.load(path) as stored:
             labels = np.load(path.with_suffix(".labels.npy"))
             return cls(stored["plain"], stored["coded"], stored["features"], labels)
@@ -143,7 +143,14 @@ class Batches:
     def endless(self, rows: int, workers: int) -> Iterator[Batch]:
         """Draw for ever: in other processes, for a GPU, unless `workers` is 0."""
         drawn = _Draws(self, rows)
-        return iter(DataLoader(drawn, None, num_workers=workers, pin_memory=workers > 0))
+        if not workers:
+            return iter(drawn)
+        # Forks share the corpus, of which other kinds of process would each get a copy.
+        return iter(
+            DataLoader(
+                drawn, None, num_workers=workers, pin_memory=True, multiprocessing_context="fork"
+            )
+        )
 
 
 @dataclass

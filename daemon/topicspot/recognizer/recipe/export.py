@@ -58,7 +58,7 @@ class _IntegerLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         parts = (self.scale, self.zero, self.weight, self.weight_scale, self.bias)
-        return torch.as_tensor(_IntegerProduct.apply(x, *parts))  # type: ignore[no-untyped-call]
+        return torch.as_tensor(_IntegerProduct.apply(x, *parts))
 
 
 def _round_weights(weight: Tensor, inputs: Tensor) -> Tensor:

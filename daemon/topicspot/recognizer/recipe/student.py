@@ -52,7 +52,7 @@ class Student(nn.Module):
         self.positions = nn.Buffer(torch.cat([angles.sin(), angles.cos()], 1), persistent=False)
 
     @classmethod
-    def from_whisper(cls, name: str = "openai/whisper-tiny.en") -> "Student":
+    def from_whisper(cls, name: str = "openai/whisper-tiny.en") -> Student:
         student, weights = cls(), encoder_weights(name)
         conv1, silence = weights["conv1.weight"], np.log10(POWER_FLOOR) / 4 + 1
         stem = {
@@ -71,7 +71,7 @@ class Student(nn.Module):
         return student
 
     @classmethod
-    def load(cls, path: Path) -> "Student":
+    def load(cls, path: Path) -> Student:
         stems = {shape.stem: shape for shape in (ACCURATE, FAST)}
         stem = len(read_weights(path).get("student.conv1.bias", ()))
         student = cls(stems.get(stem, ACCURATE))

@@ -11,7 +11,7 @@ async def _fields(request: web.Request) -> dict[str, str]:
     try:
         is_json = request.content_type == "application/json"
         fields = {**request.query, **await (request.json() if is_json else request.post())}
-    except (ValueError, TypeError, LookupError, RecursionError):
+    except ValueError, TypeError, LookupError, RecursionError:
         raise ProtocolError("send a form, or a JSON object") from None
     if not all(isinstance(value, str | int | float) for value in fields.values()):
         raise ProtocolError("every value must be text or a number")

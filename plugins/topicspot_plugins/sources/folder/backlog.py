@@ -35,7 +35,7 @@ class Job:
     place: str  # and this key finds it when it has grown
     size: int
     done: float  # seconds that were screened before
-    blocks: Generator[Floats, None, None]
+    blocks: Generator[Floats]
     first: Floats
 
 
@@ -130,7 +130,7 @@ class Backlog:
         return Job(path, call_id, metadata, keys, place, size, done, blocks, first)
 
 
-def _from(path: Path, seconds: float) -> tuple[Generator[Floats, None, None], Floats | None]:
+def _from(path: Path, seconds: float) -> tuple[Generator[Floats], Floats | None]:
     """Open a recording, and return its first block after so many seconds, if it goes on."""
     blocks, n_left = read_blocks(path), round(seconds * RATE)
     for block in blocks:

@@ -37,7 +37,7 @@ class _Flow:
     """The packets of one address and SSRC. They are on trial until they have a stream."""
 
     began: float
-    rival: "_Flow | None"  # the address's flow before this one
+    rival: _Flow | None  # the address's flow before this one
     rival_count: int
     last: float = 0.0
     count: int = 0

@@ -50,7 +50,7 @@ class Message:
         try:
             found = email.message_from_bytes(head + self.body).walk()
             bodies = {part.get_content_type(): part.get_payload(decode=True) for part in found}
-        except (RecursionError, ValueError, LookupError):
+        except RecursionError, ValueError, LookupError:
             raise ProtocolError("its multipart body cannot be read") from None
         return {kind: body for kind, body in bodies.items() if isinstance(body, bytes)}
 

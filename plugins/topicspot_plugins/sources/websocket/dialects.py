@@ -51,7 +51,7 @@ class Dialect(Protocol):
 def _object(text: str | bytes) -> dict[str, Any] | None:
     try:
         value = from_json(text)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
     return value if isinstance(value, dict) else None
 
@@ -115,7 +115,7 @@ class Twilio:
             track = self._tracks[media.get("track", "inbound")]
             data = binascii.a2b_base64(media["payload"], strict_mode=True)
             gap = int(media.get("timestamp", 0)) / 1000 - self._reached[track]
-        except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        except AttributeError, KeyError, TypeError, ValueError, OverflowError:
             raise ProtocolError("a media message lacks a known track, a time or base64") from None
         gap = gap if _LEAST_GAP < gap < _LONGEST_GAP else 0.0
         self._reached[track] += gap + len(data) / 8000

@@ -29,7 +29,8 @@ def _cluster(model: Model, utterances: Sequence[Utterance], features: Floats) ->
     if len(set(names)) < N_CLUSTERS:
         names = list(map(str, range(len(names))))
     speakers = np.unique(names, return_inverse=True)[1].repeat([u.n_frames for u in utterances])
-    mixtures, n_phones, n_speakers = model.mixtures, len(model.densities), speakers.max() + 1
+    mixtures, n_phones = model.mixtures, len(model.densities)
+    n_speakers = int(speakers.max()) + 1
     centres = (mixtures.weights[..., None] * mixtures.means).sum(0)
     offsets = features - centres[by_frame(model.densities, utterances)]
     phones = np.concatenate([u.phones.repeat(u.lengths.sum(1)) for u in utterances])

@@ -28,6 +28,24 @@ def test_large_hears_and_confirms(pipeline, speech, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("shape", [(24, 40), (40, 24)])
+def test_muon_steps_as_torchs_does(shape):
+    import torch
+
+    from topicspot.recognizer.recipe.muon import Muon
+
+    torch.manual_seed(0)
+    ours, theirs = torch.zeros(shape), torch.zeros(shape)
+    muon = Muon([ours], torch.float32)
+    options = {"weight_decay": 0.02, "adjust_lr_fn": "match_rms_adamw", "ns_steps": 4}
+    reference = torch.optim.Muon([theirs], 0.1, **options)
+    for gradient in torch.randn(3, *shape):
+        ours.grad = theirs.grad = gradient
+        muon.step(0.1)
+        reference.step()
+    assert (ours - theirs).norm() < 0.05 * theirs.norm()
+
+
 def test_the_checkpoint_adapts_to_unlabelled_calls(speech, tmp_path):
     (call := tmp_path / "calls" / "a.sln").parent.mkdir()
     call.write_bytes(pcm_of(np.concatenate(list(speech.values()))))

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from topicspot.recognizer.recipe.batches import Batch, Batches
+from topicspot.recognizer.recipe.muon import Muon
 from topicspot.recognizer.recipe.student import Student
 from topicspot.recognizer.recipe.whisper import fast_device, fast_dtype, save_weights
 
@@ -53,10 +54,8 @@ def distil(
     inner = [student.conv2, student.halve, student.layers]
     matrices = [p for module in inner for p in module.parameters() if p.ndim == 2]
     others = [p for p in student.parameters() if all(p is not matrix for matrix in matrices)]
-    optimisers = [
-        torch.optim.Muon(matrices, weight_decay=0.02, adjust_lr_fn="match_rms_adamw", ns_steps=4),
-        torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True),
-    ]
+    muon = Muon(matrices, dtype)
+    adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True)
     began = saved = time.monotonic()
     step, recent = 0, []
     while (elapsed := (time.monotonic() - began) / (60 * minutes)) < 1:
@@ -70,10 +69,10 @@ def distil(
                 torch.autograd.backward(ctc + _IMITATION_WEIGHT * error)
                 recent.append((ctc.item(), error.item()))
         torch.nn.utils.clip_grad_norm_(student.parameters(), 10)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = rate
-            optimiser.step()
-            optimiser.zero_grad()
+        muon.step(rate)
+        adam.param_groups[0]["lr"] = rate
+        adam.step()
+        student.zero_grad()
         if time.monotonic() - saved > _SAVE_SECONDS:
             save_weights(checkpoint, student=student)
             means = torch.tensor(recent).mean(0).tolist()

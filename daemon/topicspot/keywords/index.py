@@ -40,7 +40,7 @@ class _File:
             os.close(os.open(path, mode, 0o600))
             if not path.is_file():
                 raise TopicspotError("it is not a file")
-            self._db = sqlite3.connect(path.absolute(), _PATIENCE, isolation_level=None)
+            self._db = sqlite3.connect(path.absolute(), timeout=_PATIENCE, isolation_level=None)
             for setting in ("trusted_schema = OFF", "secure_delete = ON", "page_size = 1024"):
                 self._db.execute(f"PRAGMA {setting}")
 

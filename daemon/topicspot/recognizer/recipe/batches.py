@@ -1,15 +1,13 @@
 """Training batches: random pieces of the corpus, each through a new simulated line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import soxr
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset
 
 from topicspot.arrays import Floats, Ints
 from topicspot.audio import HOP, RATE
@@ -41,7 +39,8 @@ class Shard:
             return cls(stored["plain"], stored["coded"], stored["features"], labels)
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     mel: Tensor  # (rows, 4 * STEPS + 3, N_BANDS)
     positions: Tensor  # (rows, STEPS)
     mask: Tensor  # (rows, 1, STEPS, STEPS), added to attention logits
@@ -135,31 +134,7 @@ class Batches:
             torch.from_numpy(np.stack(mel)).float(),
             torch.from_numpy(offsets.clip(0, N_POSITIONS - STEPS) + np.arange(STEPS)),
             torch.from_numpy(np.stack([self._mask() for _ in range(rows)])),
-            torch.from_numpy(np.stack(features)).half(),
+            torch.from_numpy(np.stack(features)),
             torch.from_numpy(np.concatenate(phones)).long(),
             torch.tensor([len(row) for row in phones]),
         )
-
-    def endless(self, rows: int, workers: int) -> Iterator[Batch]:
-        """Draw for ever: in other processes, for a GPU, unless `workers` is 0."""
-        drawn = _Draws(self, rows)
-        if not workers:
-            return iter(drawn)
-        # Forks share the corpus, of which other kinds of process would each get a copy.
-        return iter(
-            DataLoader(
-                drawn, None, num_workers=workers, pin_memory=True, multiprocessing_context="fork"
-            )
-        )
-
-
-@dataclass
-class _Draws(IterableDataset[Batch]):
-    batches: Batches
-    rows: int
-
-    def __iter__(self) -> Iterator[Batch]:
-        # Workers start as copies of one generator, and must not all draw the same.
-        self.batches.rng = self.batches.line.rng = np.random.default_rng()
-        while True:
-            yield self.batches.draw(self.rows)

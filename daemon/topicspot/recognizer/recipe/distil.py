@@ -2,22 +2,19 @@
 
 import logging
 import time
-from itertools import islice
 from pathlib import Path
 
 import torch
-from joblib import cpu_count
 from torch import Tensor
 from torch.nn import functional
 
 from topicspot.recognizer.recipe.batches import Batch, Batches
 from topicspot.recognizer.recipe.muon import Muon
 from topicspot.recognizer.recipe.student import Student
-from topicspot.recognizer.recipe.whisper import fast_device, fast_dtype, save_weights
+from topicspot.recognizer.recipe.whisper import fast_dtype, save_weights
 
 log = logging.getLogger(__name__)
-# Rows in a part, and parts in a step. On a processor, a part must fit the cache.
-_SIZES = {"cpu": (10, 4), "cuda": (160, 1)}
+_ROWS, _PARTS = 10, 4  # a step is made of parts that are small enough for the processor's cache
 _IMITATION_WEIGHT = 4.0
 _WARM_UP_STEPS = 60
 _SAVE_SECONDS = 120
@@ -46,11 +43,7 @@ def distil(
 
     The learning rate holds for the first third of the schedule and then falls to nothing.
     """
-    device = fast_device()
-    on_gpu, (rows, parts) = device.type == "cuda", _SIZES[device.type]
-    dtype = torch.bfloat16 if on_gpu else fast_dtype()
-    drawn = batches.endless(rows, max(cpu_count() - 1, 1) if on_gpu else 0)
-    student.to(device)
+    dtype = fast_dtype()
     inner = [student.conv2, student.halve, student.layers]
     matrices = [p for module in inner for p in module.parameters() if p.ndim == 2]
     others = [p for p in student.parameters() if all(p is not matrix for matrix in matrices)]
@@ -61,9 +54,9 @@ def distil(
     while (elapsed := (time.monotonic() - began) / (60 * minutes)) < 1:
         step += 1
         rate = peak_rate * min(step / _WARM_UP_STEPS, 1) * min(1.5 * (1 - elapsed), 1)
-        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            for part in islice(drawn, parts):
-                batch = Batch(*(field.to(device, non_blocking=True) for field in part))
+        with torch.autocast("cpu", enabled=dtype == torch.bfloat16):
+            for _ in range(_PARTS):
+                batch = batches.draw(_ROWS)
                 logits, imitation = student(batch.mel, batch.positions, batch.mask.to(dtype))
                 ctc, error = _losses(logits, imitation, batch)
                 torch.autograd.backward(ctc + _IMITATION_WEIGHT * error)
@@ -80,4 +73,4 @@ def distil(
                 "step %d, %.3f of the schedule: CTC %.3f, imitation %.3f", step, elapsed, *means
             )
             saved, recent = time.monotonic(), []
-    save_weights(checkpoint, student=student.cpu())
+    save_weights(checkpoint, student=student)

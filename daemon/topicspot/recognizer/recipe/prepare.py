@@ -17,7 +17,6 @@ from topicspot.errors import AudioError
 from topicspot.output import replacing
 from topicspot.recognizer.recipe.line import CODECS, Line, through_codec
 from topicspot.recognizer.recipe.teacher import STEPS_PER_SECOND, TEACHER_RATE, Encoder, Projection
-from topicspot.recognizer.recipe.whisper import fast_device
 
 log = logging.getLogger(__name__)
 _STEP = TEACHER_RATE // STEPS_PER_SECOND
@@ -67,7 +66,7 @@ def _windows(utterances: Iterable[Utterance]) -> Iterator[Floats]:
 
 @cache
 def _encoder() -> Encoder:
-    return Encoder().to(fast_device())
+    return Encoder()
 
 
 def fit_projection(rows: Sequence[tuple[Path, str]]) -> Projection:

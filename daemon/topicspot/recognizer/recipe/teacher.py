@@ -38,7 +38,7 @@ class Encoder(nn.Module):
         for index, layer in enumerate(layers):
             layer.copy_whisper(weights, index)
         self.layers = nn.ModuleList(layers)
-        self.positions = nn.Buffer(weights["embed_positions.weight"])
+        self.positions = weights["embed_positions.weight"].to(fast_dtype())
         self.filters = whisper_filters()
         self.to(fast_dtype()).requires_grad_(False)
 
@@ -47,7 +47,7 @@ class Encoder(nn.Module):
         power = power_spectra(np.pad(samples, (200, 40)), 400, 160) @ self.filters
         mel = np.log10(power + 1e-10)
         mel = np.maximum(mel, mel.max() - 8) / 4 + 1
-        x = torch.from_numpy(mel).T[None].to(self.positions)
+        x = torch.from_numpy(mel).T[None].to(fast_dtype())
         x = functional.gelu(self.conv2(functional.gelu(self.conv1(x)))).mT.contiguous()
         x = x + self.positions[: x.shape[1]]
         states = []
@@ -55,7 +55,7 @@ class Encoder(nn.Module):
             x = layer(x)[0]
             if depth in (len(self.layers) * 3 // 4, len(self.layers)):
                 states.append(functional.layer_norm(x[0].float(), x.shape[-1:]))
-        return torch.stack(states).reshape(2, -1, 2 * _WIDTH).cpu()
+        return torch.stack(states).reshape(2, -1, 2 * _WIDTH)
 
 
 class Projection(nn.Module):

@@ -102,10 +102,6 @@ def fast_dtype() -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def fast_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def stack_neighbours(x: Tensor, width: int, stride: int = 1) -> Tensor:
     """Put `width` consecutive rows side by side: a linear layer then acts as a convolution."""
     return torch.cat([x[:, i : (i + 1 - width) or None : stride] for i in range(width)], -1)

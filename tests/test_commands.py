@@ -43,6 +43,16 @@ def test_scan_goes_on_past_a_bad_file(folder):
     assert done.stderr == "skipped empty.wav: the file is empty\n"
 
 
+def test_the_bundled_topics_come_for_the_fast_recogniser_too(folder):
+    fast, accurate = (
+        json_lines(topicspot("scan", folder / "calls", "--json", "--recognizer", name))
+        for name in ("fast", "accurate")
+    )
+    raised = [[alert["topic"] for alert in line["alerts"]] for line in fast]
+    assert raised == [["cancellation"], ["delivery"], ["fraud"], []]
+    assert fast[0]["scores"] != accurate[0]["scores"]
+
+
 def test_scan_is_readable_and_names_cannot_steer_the_terminal(tmp_path, speech):
     write_wav(tmp_path / "\x1b[2J.wav", speech["leaving"])
     output = topicspot("scan", tmp_path).stdout

@@ -1,4 +1,4 @@
-"""`topicspot scan` beside whisper-tiny and PocketSphinx, on the same mu-law WAV files and core.
+"""`topicspot scan` beside whisper-tiny and PocketSphinx, on fold 0 as mu-law WAV, on one core.
 
 python benchmarks/speed.py DATA MODEL...      needs the train extra and `pip install faster-whisper`
 
@@ -39,10 +39,10 @@ def rows_of(table: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def as_mu_law(source: Path, folder: Path, folds: str) -> list[Path]:
+def as_mu_law(source: Path, folder: Path) -> list[Path]:
     folder.mkdir()
     for row in rows_of(source / "calls.csv"):
-        if row["fold"] in folds:
+        if row["fold"] == "0":
             samples = np.concatenate(list(read_blocks(source / row["path"])))
             soundfile.write(folder / f"{Path(row['path']).stem}.wav", samples, RATE, "ULAW")
     return sorted(folder.iterdir())
@@ -105,12 +105,9 @@ def main() -> None:
         converter = TransformersConverter("openai/whisper-tiny", copy_files=["tokenizer.json"])
         converted = converter.convert(f"{scratch}/peer", quantization="int8")
         whisper = WhisperModel(converted, compute_type="int8", cpu_threads=1)
-        # About three hours of each, with one file in so many for each peer.
-        for name, folds, strides in (
-            ("ten-topics", "0", (10, 100)),
-            ("bank-calls", "01234", (25, 100)),
-        ):
-            paths = as_mu_law(source := arguments.data / name, Path(scratch, name), folds)
+        # Each peer hears one file in so many.
+        for name, strides in (("ten-topics", (10, 100)), ("bank-calls", (25, 100))):
+            paths = as_mu_law(source := arguments.data / name, Path(scratch, name))
             theirs = speed_of(whisper_pipeline(whisper, source), paths[:: strides[0]])
             sphinx, seconds = speed_of(sphinx_words(), paths[:: strides[1]]), seconds_of(paths)
             print(

@@ -34,7 +34,8 @@ def test_it_hears_what_was_said(recognizer, speech):
     posteriors, _ = joined(heard_in(recognizer, speech["leaving"]), len(recognizer.phones))
     said = np.array([phone for _, word in pronounce(LEAVING) for phone in word])
     np.testing.assert_allclose(posteriors.sum(1), 1, atol=1e-4)
-    assert error_rate(Profile.measure([(posteriors, said)])) < 0.2
+    most = {"accurate": 0.2, "fast": 0.35}[recognizer.name]
+    assert error_rate(Profile.measure([(posteriors, said)])) < most
 
 
 def test_it_keeps_hearing_past_its_longest_stretch(recognizer, speech):

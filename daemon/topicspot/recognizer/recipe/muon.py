@@ -14,7 +14,7 @@ _QUINTIC = 3.4445, -4.775, 2.0315  # takes singular values toward 1
 
 def orthogonalise(matrix: Tensor) -> Tensor:
     tall = len(matrix) > matrix.shape[1]
-    x = (matrix.T if tall else matrix) / matrix.norm().clamp(min=1e-7)
+    x: Tensor = (matrix.T if tall else matrix) / matrix.norm().clamp(min=1e-7)
     a, b, c = _QUINTIC
     for _ in range(_ROUNDS):
         gram = x @ x.T

@@ -31,7 +31,7 @@ def report(name: str, recognizer: Recognizer, said: dict[Path, list[int]]) -> No
     right, given = best == profile.said, best > 0
     delays = np.concatenate([part.until - part.times[:, 1] for parts in heard for part in parts])
     print(
-        f"{name}: phoneme error {(~right).sum() / (profile.said > 0).sum():.1%}; "
+        f"{name}: phoneme error {profile.error:.1%}; "
         f"mean confidence {sure[given].mean():.2f} for {right[given].mean():.2f} right, "
         f"{(sure[given] > 0.98).mean():.0%} above 0.98; "
         f"delay {delays.mean():.2f} s on average, {delays.max():.2f} s at most"

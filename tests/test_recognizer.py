@@ -26,16 +26,12 @@ def heard_in(recognizer, samples):
     return next(hear_whole(recognizer, [[samples[:, None]]])).channels[0]
 
 
-def error_rate(profile):
-    return (profile.posteriors.argmax(1) != profile.said).sum() / (profile.said > 0).sum()
-
-
 def test_it_hears_what_was_said(recognizer, speech):
     posteriors, _ = joined(heard_in(recognizer, speech["leaving"]), len(recognizer.phones))
     said = np.array([phone for _, word in pronounce(LEAVING) for phone in word])
     np.testing.assert_allclose(posteriors.sum(1), 1, atol=1e-4)
     most = {"accurate": 0.2, "fast": 0.35}[recognizer.name]
-    assert error_rate(Profile.measure([(posteriors, said)])) < most
+    assert Profile.measure([(posteriors, said)]).error < most
 
 
 def test_it_keeps_hearing_past_its_longest_stretch(recognizer, speech):
@@ -77,7 +73,7 @@ def test_simulated_hearing_errs_as_often_as_the_recogniser(recognizer):
     profile = load_profile(recognizer.profile)
     said = profile.said[profile.said > 0][:3000]
     simulated = Profile.measure([(profile.simulate(said, np.random.default_rng(0)), said)])
-    assert error_rate(simulated) == pytest.approx(error_rate(profile), rel=0.2)
+    assert simulated.error == pytest.approx(profile.error, rel=0.2)
     assert np.trace(profile.confusion) > 0.6 * profile.confusion[1:, 1:].sum()
 
 
